@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(baton VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Planner and pipeline-parallel runtime for language models")
+
+option(BATON_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(BATON_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+endif()
+
+include(GNUInstallDirs)
+include(cmake/ggml.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(base)
+add_subdirectory(planner)
+add_subdirectory(transport)
+add_subdirectory(probe)
+add_subdirectory(runtime)
+add_subdirectory(cli)
+include(cmake/package.cmake)
+
+if(BATON_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()

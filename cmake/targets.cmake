@@ -1,0 +1,26 @@
+# The settings that every library, program and test of the project shares.
+
+function(baton_compile_options target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # Designated initialisers leave members at their defaults on purpose.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
+                         -Wno-missing-field-initializers $<$<BOOL:${BATON_WERROR}>:-Werror>
+                         $<$<CONFIG:Release>:-O2>)
+endfunction()
+
+# baton_library(NAME SOURCE...) adds baton_NAME, which users link as baton::NAME.
+function(baton_library name)
+  add_library(baton_${name} STATIC ${ARGN})
+  add_library(baton::${name} ALIAS baton_${name})
+  baton_compile_options(baton_${name})
+  set_target_properties(baton_${name} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(baton_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/baton>)
+  install(TARGETS baton_${name} EXPORT baton-targets)
+endfunction()
+
+function(baton_program name)
+  add_executable(${name} ${ARGN})
+  baton_compile_options(${name})
+endfunction()

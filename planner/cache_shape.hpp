@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "planner/tensor_index.hpp"
+#include "planner/workload.hpp"
+
+namespace baton {
+
+enum class CacheKind { none, full, windowed, latent, recurrent };
+
+// What one layer remembers of a stream. The planner prices this and the runtime allocates from it,
+// so that the two cannot drift.
+struct CacheShape {
+  CacheKind kind = CacheKind::none;
+  std::int64_t key_width = 0;    // values a token, over all heads; a latent counts here
+  std::int64_t value_width = 0;  // values a token, over all heads
+  std::int64_t window = 0;       // tokens a windowed layer looks back
+  Bytes state_bytes = 0;         // a stream's fixed state
+
+  // For all of the workload's streams at full context.
+  Bytes bytes(const Workload& workload) const;
+};
+
+// One entry for each pipeline layer, from the metadata where there is any and else from tensor
+// shapes. An entry is empty where neither tells.
+std::vector<std::optional<CacheShape>> cache_shapes(const TensorIndex& index);
+
+}  // namespace baton

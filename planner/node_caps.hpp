@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace baton {
+
+struct DeviceCaps {
+  std::string name;         // as a cluster file names it: "cpu", "cuda:0", "vulkan:1"
+  std::string description;  // the maker's name for it
+  Bytes free_bytes = 0;
+  bool shares_ram = false;  // the CPU, or a GPU with unified memory
+  double gflops = 0;
+  double memory_bytes_per_second = 0;
+
+  // Why baton cannot run on this device, such as a build without its back end. Then the figures
+  // above were not measured. Empty for a usable device.
+  std::string unusable;
+};
+
+// What a node can do: measured by its worker, or taken from [node.assume].
+struct NodeCaps {
+  // Nodes with the same non-empty value are on one machine, and so share its RAM, GPUs and disk.
+  // Each of them reports the whole; the planner divides it.
+  std::string machine;
+  Bytes ram_available_bytes = 0;
+  int threads = 0;
+  std::vector<DeviceCaps> devices;  // the CPU first
+  Bytes disk_free_bytes = 0;
+  double disk_bytes_per_second = 0;  // uncached reads; 0 if it could not be measured
+
+  // Bytes of the checkpoint are already on this node's disk, so paging needs no free space.
+  bool has_checkpoint = false;
+  bool assumed = false;
+};
+
+}  // namespace baton

@@ -1,0 +1,1 @@
+baton_test(base SOURCES address_test.cpp file_test.cpp)
