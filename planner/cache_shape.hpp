@@ -20,12 +20,18 @@ struct CacheShape {
   std::int64_t window = 0;       // tokens a windowed layer looks back
   Bytes state_bytes = 0;         // a stream's fixed state
 
+  // One token's keys and values.
+  Bytes token_bytes(TensorType cache_type) const;
+
+  // How many tokens of one stream the layer keeps.
+  std::int64_t tokens_kept(const Workload& workload) const;
+
   // For all of the workload's streams at full context.
   Bytes bytes(const Workload& workload) const;
 };
 
 // One entry for each pipeline layer, from the metadata where there is any and else from tensor
-// shapes. An entry is empty where neither tells.
+// shapes. An entry is empty where neither tells. Throws InputError for absurd sizes.
 std::vector<std::optional<CacheShape>> cache_shapes(const TensorIndex& index);
 
 }  // namespace baton

@@ -28,11 +28,12 @@ struct TensorType {
 
 struct TensorInfo {
   std::string name;
-  std::vector<std::int64_t> dims;  // innermost first
+  std::vector<std::int64_t> dims;  // innermost first; the readers drop trailing 1s
   TensorType type;
   std::size_t file = 0;  // into TensorIndex::files
   Bytes offset = 0;      // from the start of that file
 
+  std::int64_t dim(std::size_t axis) const { return axis < dims.size() ? dims[axis] : 1; }
   std::int64_t elements() const;
   Bytes bytes() const;
 };
@@ -43,6 +44,10 @@ struct TensorIndex {
   Metadata metadata;
   std::vector<std::filesystem::path> files;
 };
+
+// Far above any real checkpoint, and low enough that sums of sizes cannot overflow.
+inline constexpr std::size_t max_tensors = 1'000'000;
+inline constexpr Bytes max_checkpoint_bytes = 1'000'000 * gigabyte;
 
 // The readers throw InputError naming the file, the line or tensor, and the cause.
 
