@@ -1,0 +1,237 @@
+#include "transport/link.hpp"
+
+namespace baton {
+namespace {
+
+using asio::use_awaitable;
+using asio::ip::tcp;
+
+constexpr int ticks_per_timeout = 10;
+constexpr Bytes max_label_bytes = 256;
+
+auto into(std::error_code& error) { return asio::redirect_error(use_awaitable, error); }
+
+Clock::duration ticks(Seconds wait) { return std::chrono::duration_cast<Clock::duration>(wait); }
+
+std::string describe(const std::error_code& error) {
+  const bool ended = error == asio::error::eof || error == asio::ssl::error::stream_truncated ||
+                     error == asio::error::connection_reset || error == asio::error::broken_pipe;
+  return ended ? "the connection was lost" : error.message();
+}
+
+std::string describe(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::system_error& error) {
+    return describe(error.code());
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+Reactor::Reactor(const ClusterKey& cluster_key, NetworkOptions network_options)
+    : key(cluster_key),
+      options(network_options),
+      tls(new_tls_context()),
+      thread([this] { io.run(); }) {}
+
+Deadline::Deadline(Reactor& reactor, std::function<void()> expired)
+    : timer_(std::make_shared<asio::steady_timer>(reactor.io, ticks(reactor.options.timeout))) {
+  // A timer that has fired can no longer be cancelled, so ask whether it is still wanted.
+  timer_->async_wait([wanted = std::weak_ptr(timer_), expired = std::move(expired)](auto) {
+    if (!wanted.expired()) expired();
+  });
+}
+
+Link::Link(Reactor& reactor, tcp::socket socket, std::string peer)
+    : reactor_(reactor),
+      credentials_(reactor.key),
+      stream_(std::move(socket), reactor.tls),
+      ticker_(reactor.io),
+      mailbox_(std::move(peer)) {
+  use_credentials(stream_.native_handle(), credentials_);
+}
+
+asio::awaitable<void> Link::connect(Address address) {
+  std::error_code error;
+  tcp::resolver resolver(reactor_.io);
+  const std::string port = std::to_string(address.port);
+  const auto found = co_await resolver.async_resolve(address.host, port,
+                                                     tcp::resolver::numeric_service, into(error));
+  if (error) throw LinkError(mailbox_.peer(), "cannot find that host: " + error.message());
+  bool refused = false;
+  for (const auto& entry : found) {
+    if (aborted_) break;
+    stream_.next_layer().close(error);
+    co_await stream_.next_layer().async_connect(entry.endpoint(), into(error));
+    if (!error) co_return;
+    refused = refused || error == asio::error::connection_refused;
+  }
+  if (refused) throw NobodyListens(mailbox_.peer(), "nothing listens there; start `baton worker`");
+  throw LinkError(mailbox_.peer(), "cannot connect: " + error.message());
+}
+
+// A failed handshake cannot carry a reason. So the client ends its half of the socket, and a baton
+// that holds another key answers with that key's public identity. It only ever words an error.
+asio::awaitable<std::string> Link::ask_why_refused() {
+  std::error_code ignored;
+  std::string answer;
+  stream_.next_layer().shutdown(tcp::socket::shutdown_send, ignored);
+  co_await asio::async_read(stream_.next_layer(), asio::dynamic_buffer(answer, max_label_bytes),
+                            into(ignored));
+  co_return answer;
+}
+
+asio::awaitable<void> Link::tell_why_refused() {
+  std::error_code ignored;
+  std::string unread;
+  co_await asio::async_read(stream_.next_layer(), asio::dynamic_buffer(unread, max_label_bytes),
+                            into(ignored));
+  co_await asio::async_write(stream_.next_layer(), asio::buffer(credentials_.identity),
+                             into(ignored));
+}
+
+asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
+  co_await connect(std::move(address));
+  std::error_code error;
+  stream_.next_layer().set_option(tcp::no_delay(true), error);
+  co_await stream_.async_handshake(asio::ssl::stream_base::client, into(error));
+  if (error || !peer_holds_key(stream_.native_handle())) {
+    const bool was_refused = ERR_GET_REASON(error.value()) >= SSL_AD_REASON_OFFSET;
+    std::string answer;
+    if (was_refused) answer = co_await ask_why_refused();
+    const std::string ours = reactor_.key.fingerprint();
+    if (const auto theirs = fingerprint_in(answer)) {
+      throw LinkError(mailbox_.peer(),
+                      fmt::format("its cluster key is {}, and ours is {}; copy "
+                                  "~/.config/baton/cluster.key from one machine to the other",
+                                  *theirs, ours));
+    }
+    throw LinkError(mailbox_.peer(), fmt::format("did not prove that it holds cluster key {} ({})",
+                                                 ours, describe(error)));
+  }
+  co_await exchange_greetings(std::move(label));
+}
+
+asio::awaitable<std::string> Link::open_as_server() {
+  std::error_code error;
+  stream_.next_layer().set_option(tcp::no_delay(true), error);
+  co_await stream_.async_handshake(asio::ssl::stream_base::server, into(error));
+  if (error || !peer_holds_key(stream_.native_handle())) {
+    if (!credentials_.refused_fingerprint) throw LinkError(mailbox_.peer(), "has no cluster key");
+    co_await tell_why_refused();
+    throw LinkError(mailbox_.peer(),
+                    fmt::format("its cluster key is {}, and ours is {}",
+                                *credentials_.refused_fingerprint, reactor_.key.fingerprint()));
+  }
+  co_return co_await exchange_greetings(std::string());
+}
+
+asio::awaitable<std::string> Link::exchange_greetings(std::string label) {
+  Frame greeting{.kind = frame_kind::greeting};
+  for (const char c : label) greeting.payload.push_back(static_cast<std::byte>(c));
+  const auto encoded = encode_frame(greeting, reactor_.options.announced_version);
+  try {
+    co_await asio::async_write(stream_, asio::buffer(encoded), use_awaitable);
+    greeting = co_await read_frame(max_label_bytes);
+    if (greeting.kind != frame_kind::greeting) throw Error("did not start with a greeting");
+  } catch (const std::exception&) {
+    throw LinkError(mailbox_.peer(), describe(std::current_exception()));
+  }
+  start_loop(read_loop());
+  start_loop(watch_loop());
+  const auto* text = reinterpret_cast<const char*>(greeting.payload.data());
+  co_return std::string(text, text + greeting.payload.size());
+}
+
+void Link::start_loop(asio::awaitable<void> loop) {
+  asio::co_spawn(reactor_.io, std::move(loop),
+                 [self = shared_from_this()](const std::exception_ptr& failure) {
+                   if (failure) self->abort(describe(failure));
+                 });
+}
+
+asio::awaitable<Frame> Link::read_frame(Bytes limit) {
+  // Any byte is a sign of life, so that a large frame on a slow link is not a silence.
+  const auto until_full = [this](const std::error_code& error, std::size_t /*so_far*/) {
+    silent_ticks_ = 0;
+    return error ? 0 : std::size_t{1} << 16;
+  };
+  FrameHeader header;
+  co_await asio::async_read(stream_, asio::buffer(&header, sizeof header), until_full,
+                            use_awaitable);
+  header.check(limit);
+  Frame frame{header.kind, header.epoch, std::vector<std::byte>(header.length)};
+  if (header.length > 0) {
+    co_await asio::async_read(stream_, asio::buffer(frame.payload), until_full, use_awaitable);
+  }
+  co_return frame;
+}
+
+asio::awaitable<void> Link::read_loop() {
+  for (;;) {
+    Frame frame = co_await read_frame(max_payload_bytes);
+    if (frame.kind != frame_kind::heartbeat) mailbox_.deliver(std::move(frame));
+  }
+}
+
+// Counts ticks and not time: when this process is the one that stalled, the peer is not blamed.
+asio::awaitable<void> Link::watch_loop() {
+  constexpr int ticks_to_linger = 2;
+  for (int lingered = 0; !aborted_;) {
+    ticker_.expires_after(ticks(reactor_.options.timeout / ticks_per_timeout));
+    co_await ticker_.async_wait(use_awaitable);
+    if (++silent_ticks_ > ticks_per_timeout) {
+      throw Error("silent for {}", format_duration(reactor_.options.timeout));
+    }
+    if (closing_ && ++lingered >= ticks_to_linger) throw Error("closed");
+    if (!closing_ && !writing_) start_write(encode_frame({.kind = frame_kind::heartbeat}));
+  }
+}
+
+void Link::write_next() {
+  if (writing_ || aborted_) return;
+  if (auto encoded = mailbox_.next_to_send()) {
+    start_write(std::move(*encoded));
+  } else if (closing_) {
+    // Closing outright could reset the connection, and lose what the peer has yet to read.
+    std::error_code ignored;
+    stream_.next_layer().shutdown(tcp::socket::shutdown_send, ignored);
+  }
+}
+
+void Link::start_write(std::vector<std::byte> encoded) {
+  writing_ = std::move(encoded);
+  asio::async_write(stream_, asio::buffer(*writing_),
+                    [self = shared_from_this()](const std::error_code& error, std::size_t) {
+                      // After an error the read loop fails too, once it has read what did arrive.
+                      if (error) return;
+                      self->writing_.reset();
+                      self->write_next();
+                    });
+}
+
+void Link::send(const Frame& frame) {
+  mailbox_.post(encode_frame(frame));
+  asio::post(reactor_.io, [self = shared_from_this()] { self->write_next(); });
+}
+
+void Link::close() {
+  mailbox_.close();
+  asio::post(reactor_.io, [self = shared_from_this()] {
+    self->closing_ = true;
+    self->write_next();
+  });
+}
+
+void Link::abort(std::string_view cause) {
+  aborted_ = true;
+  mailbox_.fail(cause);
+  std::error_code ignored;
+  stream_.next_layer().close(ignored);
+  ticker_.cancel();
+}
+
+}  // namespace baton

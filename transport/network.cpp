@@ -1,0 +1,61 @@
+#include "transport/network.hpp"
+
+#include "transport/link.hpp"
+
+namespace baton {
+namespace {
+
+asio::awaitable<void> dial_link(Reactor& reactor, Address address, std::string label,
+                                std::promise<Connection> promise) {
+  auto link = std::make_shared<Link>(reactor, asio::ip::tcp::socket(reactor.io), address.text());
+  bool expired = false;
+  // The deadline answers by itself, because a name look-up cannot be interrupted.
+  const Deadline deadline(reactor, [&] {
+    const std::string cause = "no answer within " + format_duration(reactor.options.timeout);
+    expired = true;
+    link->abort(cause);
+    promise.set_exception(std::make_exception_ptr(LinkError(address.text(), cause)));
+  });
+  try {
+    co_await link->open_as_client(address, std::move(label));
+    if (!expired) promise.set_value(Connection(link));
+  } catch (const std::exception&) {
+    if (!expired) promise.set_exception(std::current_exception());
+  }
+}
+
+}  // namespace
+
+Network::Network(const ClusterKey& key, NetworkOptions options)
+    : reactor_(std::make_unique<Reactor>(key, options)) {}
+
+// The thread ends once every closed link has sent what it had queued.
+Network::~Network() { reactor_->keep_running.reset(); }
+
+std::future<Connection> Network::dial(const Address& address, std::string label) {
+  std::promise<Connection> promise;
+  auto future = promise.get_future();
+  asio::co_spawn(reactor_->io, dial_link(*reactor_, address, std::move(label), std::move(promise)),
+                 asio::detached);
+  return future;
+}
+
+Seconds Network::timeout() const { return reactor_->options.timeout; }
+
+Connection::~Connection() {
+  if (link_) link_->close();
+}
+
+std::string Connection::peer() const { return link_->mailbox().peer(); }
+void Connection::name_peer(std::string name) { link_->mailbox().name_peer(std::move(name)); }
+void Connection::send(const Frame& frame) { link_->send(frame); }
+Frame Connection::receive(Seconds timeout) { return link_->mailbox().receive(timeout); }
+Frame Connection::receive_while_alive() { return link_->mailbox().receive(std::nullopt); }
+void Connection::close() { link_->close(); }
+bool Connection::is_open() const { return link_->mailbox().is_open(); }
+
+void Connection::subscribe(std::function<void(Arrival)> handler) {
+  link_->mailbox().subscribe(std::move(handler));
+}
+
+}  // namespace baton

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <string>
+
+#include "base/address.hpp"
+#include "transport/cluster_key.hpp"
+#include "transport/connection.hpp"
+
+namespace baton {
+
+struct NetworkOptions {
+  // How long connecting may take, and how long a connected peer may stay silent.
+  Seconds timeout{5};
+
+  // The version this side announces. Only a test of the other side would change it.
+  std::uint16_t announced_version = protocol_version;
+};
+
+struct Reactor;
+
+// Owns the thread that does all of a process's socket work, and nothing else. It must outlive
+// its connections and listeners.
+class Network {
+ public:
+  explicit Network(const ClusterKey& key, NetworkOptions options = {});
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  ~Network();
+
+  // Connects, proves the key both ways and compares versions. The future is ready within the
+  // timeout, and throws LinkError. A labelled connection waits at the other side for
+  // Listener::claim().
+  std::future<Connection> dial(const Address& address, std::string label = {});
+
+  Seconds timeout() const;
+
+ private:
+  friend class Listener;
+
+  std::unique_ptr<Reactor> reactor_;
+};
+
+}  // namespace baton
