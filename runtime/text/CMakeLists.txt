@@ -1,0 +1,3 @@
+baton_library(text added_tokens.cpp byte_level_bpe.cpp pre_tokenizer.cpp sampling.cpp
+              sentence_piece.cpp split_rules.cpp string_table.cpp tokenizer.cpp vocabulary.cpp)
+target_link_libraries(baton_text PUBLIC baton::base PRIVATE PkgConfig::pcre2)

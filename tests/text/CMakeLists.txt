@@ -1,0 +1,1 @@
+baton_test(text SOURCES sampling_test.cpp LIBRARIES baton::text)
