@@ -1,0 +1,74 @@
+#pragma once
+
+// What a cluster file says, as plain data. docs/cluster-file.md describes each setting.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/units.hpp"
+#include "planner/layer_range.hpp"
+#include "planner/node_caps.hpp"
+#include "planner/tensor_index.hpp"
+#include "planner/workload.hpp"
+
+namespace baton {
+
+enum class Policy { automatic, ram_balanced, throughput, manual };
+enum class Objective { latency, throughput, memory };
+enum class OnUnknownCache { fail, assume, ignore };
+enum class NodeRole { active, standby, draining };
+enum class HopPrecision { f32, f16, bf16 };
+
+struct Node {
+  Address address;
+  std::string ckpt_dir;  // on that node, as written; empty if not given
+  std::string device;    // such as "cuda:1" or "cuda+cpu"; empty for the best found
+  HopPrecision precision = HopPrecision::f32;  // of the hidden states it sends
+  std::optional<int> threads;
+  std::optional<Bytes> max_ram;
+  std::optional<LayerRange> layers;  // pins its stage
+  NodeRole role = NodeRole::active;
+  std::optional<Address> standby_for;
+
+  // From [node.assume]. Such a node is planned for and never contacted.
+  std::optional<NodeCaps> assumed;
+  std::optional<double> link_delay_seconds;
+  std::optional<double> link_bytes_per_second;
+};
+
+struct Cluster {
+  std::string model;             // as written; empty if not given
+  std::filesystem::path folder;  // what relative paths start from
+  std::optional<std::uint64_t> rng_seed;
+  std::optional<int> experts_used;
+
+  Workload workload;             // as asked for; plan and run with workload_for()
+  bool default_context = false;  // nobody chose the context, so the model may shorten it
+
+  // RAM left free on each machine. By default a tenth of what is available, and at most 1 GB.
+  std::optional<Bytes> reserve_ram;
+  Policy policy = Policy::automatic;
+  std::optional<Objective> optimize;  // by default latency for one stream, else throughput
+  std::optional<double> hop_seconds;
+  std::optional<Bytes> cache_bytes_per_layer_token;
+  OnUnknownCache on_unknown_cache = OnUnknownCache::fail;
+
+  std::vector<Node> nodes;
+  std::vector<std::string> notes;  // for the user: settings that were read but have no effect
+
+  // The node's place in `nodes`. Throws InputError listing the known addresses.
+  std::size_t index_of(const Address& address) const;
+};
+
+// The cluster's workload, made consistent with itself and with this model.
+Workload workload_for(const Cluster& cluster, const TensorIndex& index);
+
+// Marks a node as draining. `successor`, if given, takes over its pin and its other standbys;
+// without one, those standbys are free to back any stage.
+void drain(Cluster& cluster, std::size_t node, std::optional<std::size_t> successor);
+
+}  // namespace baton

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+#include "planner/cache_shape.hpp"
+#include "planner/cluster.hpp"
+#include "planner/layer_range.hpp"
+#include "planner/tensor_index.hpp"
+
+namespace baton {
+
+struct LayerCost {
+  Bytes dense_bytes = 0;       // weights that every token reads
+  Bytes expert_bytes = 0;      // routed experts
+  double active_fraction = 0;  // of expert_bytes, what one token reads
+  double dense_flops = 0;      // for one token, attention over the cache aside
+  double expert_flops = 0;     // for one token, in the experts it uses
+  CacheShape cache;
+};
+
+// A checkpoint as placement sees it. Each tensor counts in one place, and a tied table in two.
+struct ModelCost {
+  std::string name;  // from the metadata; may be empty
+  std::vector<LayerCost> layers;
+
+  Bytes embedding_bytes = 0;  // the first stage's look-up tables, always in host RAM
+  Bytes head_bytes = 0;       // the last stage's output norm and matrix
+  Bytes tied_bytes = 0;       // the part of head_bytes that is the embedding's own table
+  Bytes shared_bytes = 0;     // small tensors that every stage needs, such as rope_freqs
+  Bytes unused_bytes = 0;
+  std::vector<std::string> unused_tensors;
+  double head_flops = 0;
+
+  std::int64_t width = 0;              // of the hidden state
+  std::int64_t hop_width = 0;          // values a token between two stages
+  std::int64_t widest_activation = 0;  // values a token inside a layer
+  std::int64_t vocabulary = 0;
+  int experts = 0;
+  int experts_used = 0;
+
+  std::vector<std::string> notes;  // for the user: what had to be assumed
+
+  int layer_count() const { return static_cast<int>(layers.size()); }
+
+  // The weights of these layers, with the embedding and the head if the range reaches them.
+  Bytes weight_bytes(LayerRange range) const;
+
+  // Every tensor once.
+  Bytes checkpoint_bytes() const;
+};
+
+// Throws InputError if the index has no layers, lacks one, or hides the size of a cache.
+ModelCost price_model(const TensorIndex& index, const Cluster& cluster);
+
+}  // namespace baton

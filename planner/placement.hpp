@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "planner/cluster.hpp"
+#include "planner/model_cost.hpp"
+#include "planner/node_caps.hpp"
+#include "planner/plan.hpp"
+#include "planner/workload.hpp"
+
+namespace baton {
+
+// Chooses the nodes, their order, the cuts and each stage's layout; see docs/planning.md. Equal
+// inputs give equal plans. `caps` has one entry for each node; a draining node's is not read.
+//
+// Throws InputError for what no amount of memory would mend: pins that overlap or leave a gap, or
+// a device that the node lacks.
+std::variant<Plan, NoFit> plan(const Cluster& cluster, std::span<const NodeCaps> caps,
+                               const ModelCost& model, const Workload& workload);
+
+}  // namespace baton

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/units.hpp"
+#include "planner/layer_range.hpp"
+
+namespace baton {
+
+// Where some layers' dense weights and cache go.
+struct DeviceSpan {
+  std::string device;  // a DeviceCaps::name
+  LayerRange layers;
+};
+
+// One node's part of the pipeline.
+struct Stage {
+  std::size_t node = 0;  // into Cluster::nodes
+  Address address;
+  int rank = 0;
+  LayerRange layers;
+
+  std::vector<DeviceSpan> devices;  // cover `layers`, in order
+  std::string head_device;          // empty except on the last stage
+
+  // Which layers have their routed experts where. All are empty on a stage without any.
+  LayerRange experts_on_gpu;
+  LayerRange experts_in_ram;
+  LayerRange experts_on_disk;
+
+  Bytes weight_bytes = 0;  // resident or paged
+  Bytes paged_bytes = 0;
+  Bytes cache_bytes = 0;
+  Bytes resident_bytes = 0;  // all it holds in memory: weights, cache and scratch
+  Bytes budget_bytes = 0;
+
+  // The part of resident_bytes and of budget_bytes that is a GPU's own memory.
+  Bytes vram_bytes = 0;
+  Bytes vram_budget_bytes = 0;
+
+  double seconds = 0;          // to decode one token
+  double prefill_seconds = 0;  // for a typical prompt
+};
+
+// A node that holds a stage's layers and rank, laid out for its own devices, and serves nothing.
+struct Standby {
+  Stage stage;
+  Address backs;
+};
+
+struct UnusedNode {
+  Address address;
+  std::string reason;
+};
+
+struct Plan {
+  std::vector<Stage> stages;  // in layer order, so ranks count down to 0
+  std::vector<Standby> standbys;
+  std::vector<UnusedNode> unused;
+
+  double seconds_per_token = 0;       // one stream's: every stage and every hop
+  double link_seconds = 0;            // the hops' part of that
+  double tokens_per_second = 0;       // all streams together
+  double seconds_to_first_token = 0;  // after a typical prompt
+
+  std::vector<std::string> notes;  // for the user: assumptions and limits behind this plan
+};
+
+struct NoFit {
+  Bytes needed_bytes = 0;
+  Bytes available_bytes = 0;
+  std::string message;  // fit to show a user
+};
+
+}  // namespace baton

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "planner/placement.hpp"
+
+namespace baton {
+
+// Layers that a node must load because it did not hold them before.
+struct Move {
+  Address to;
+  Address from;  // the stage that ran them
+  LayerRange layers;
+  Bytes bytes = 0;  // of weights
+};
+
+struct Retirement {
+  Address retired;
+  std::optional<Address> promoted;  // the standby that took its stage
+  std::vector<Move> moves;
+  Plan plan;        // afterwards
+  Cluster cluster;  // afterwards: the same nodes, the retired one draining
+};
+
+// What follows `before` when a node leaves. Its standby takes its stage and nothing else changes;
+// without one, the rest are planned afresh. Throws InputError if no node has that address.
+std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const NodeCaps> caps,
+                                       const ModelCost& model, const Workload& workload,
+                                       const Plan& before, const Address& address);
+
+}  // namespace baton
