@@ -1,0 +1,6 @@
+baton_library(probe backend.cpp devices.cpp disk.cpp host.cpp installed_gpus.cpp kernel_speed.cpp
+              probe.cpp)
+target_link_libraries(baton_probe PUBLIC baton::planner ggml::ggml PRIVATE ${CMAKE_DL_LIBS})
+if(GGML_BACKEND_DIR)
+  target_compile_definitions(baton_probe PRIVATE BATON_GGML_BACKEND_DIR="${GGML_BACKEND_DIR}")
+endif()

@@ -10,6 +10,9 @@ namespace {
 constexpr std::string_view identity_prefix = "baton ";
 constexpr std::size_t fingerprint_digits = 16;
 
+// OpenSSL resumes only sessions that were made under the same name.
+constexpr std::array<unsigned char, 5> session_scope{'b', 'a', 't', 'o', 'n'};
+
 // Slot 0, the "app data", is Asio's.
 int credentials_slot() {
   static const int slot = [] {
@@ -31,6 +34,7 @@ SSL_SESSION* session_with_key(SSL* ssl) {
   if (session != nullptr &&
       SSL_SESSION_set1_master_key(session, secret.data(), secret.size()) == 1 &&
       SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl, aes_128_gcm_sha256.data())) == 1 &&
+      SSL_SESSION_set1_id_context(session, session_scope.data(), session_scope.size()) == 1 &&
       SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION) == 1) {
     return session;
   }
@@ -81,6 +85,7 @@ SSL_CTX* new_tls_context() {
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_session_id_context(context, session_scope.data(), session_scope.size());
   SSL_CTX_set_psk_use_session_callback(context, offer_key);
   SSL_CTX_set_psk_find_session_callback(context, find_key);
   return context;

@@ -1,0 +1,1 @@
+baton_test(probe SOURCES probe_test.cpp LIBRARIES baton::probe)

@@ -1,0 +1,70 @@
+#include "probe/devices.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "planner/ggml_log.hpp"
+
+namespace baton {
+namespace {
+
+// Always explicit: by default ggml would load code from the current folder.
+std::filesystem::path backend_folder() {
+#ifdef BATON_GGML_BACKEND_DIR
+  return BATON_GGML_BACKEND_DIR;
+#else
+  Dl_info library{};
+  BATON_ASSERT(dladdr(reinterpret_cast<void*>(&ggml_backend_load_all_from_path), &library) != 0);
+  return std::filesystem::absolute(library.dli_fname).parent_path();
+#endif
+}
+
+void load_backends() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    silence_ggml();
+    // Back ends are either linked in, and so registered already, or all loadable.
+    if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(backend_folder().c_str());
+  });
+}
+
+std::string family_of(ggml_backend_reg_t backend) {
+  const std::string name = lower_case(ggml_backend_reg_name(backend));
+  return name == "mtl" ? "metal" : name.substr(0, name.find('['));
+}
+
+}  // namespace
+
+std::vector<Device> list_devices() {
+  load_backends();
+  std::vector<Device> devices{{"cpu", ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)}};
+  if (devices.front().handle == nullptr) {
+    throw Error("ggml has no CPU back end in {}", backend_folder().string());
+  }
+  for (std::size_t b = 0; b < ggml_backend_reg_count(); ++b) {
+    ggml_backend_reg_t backend = ggml_backend_reg_get(b);
+    for (std::size_t d = 0; d < ggml_backend_reg_dev_count(backend); ++d) {
+      ggml_backend_dev_t device = ggml_backend_reg_dev_get(backend, d);
+      const auto type = ggml_backend_dev_type(device);
+      if (type == GGML_BACKEND_DEVICE_TYPE_GPU || type == GGML_BACKEND_DEVICE_TYPE_IGPU) {
+        devices.push_back({fmt::format("{}:{}", family_of(backend), d), device});
+      }
+    }
+  }
+  return devices;
+}
+
+Device find_device(std::string_view name) {
+  std::string known;
+  for (Device& device : list_devices()) {
+    if (device.name == name) return std::move(device);
+    known += (known.empty() ? "" : ", ") + device.name;
+  }
+  throw InputError("there is no device '{}'; this worker has {}", name, known);
+}
+
+}  // namespace baton

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace baton {
+
+// What Linux says of this process's share of the machine. `root` is where /proc and /sys are.
+
+// RAM that can be taken without swapping, within every enclosing cgroup's limit.
+Bytes available_ram(const std::filesystem::path& root = "/");
+
+// The CPUs this process may run on.
+std::vector<int> allowed_cpus();
+
+// How many compute threads pay off on `cpus`: their physical cores, within any cgroup's quota.
+int useful_threads(const std::vector<int>& cpus, const std::filesystem::path& root = "/");
+
+// The same for all processes of one running machine or container.
+std::string machine_identity();
+
+// The most memory this process has held.
+Bytes peak_resident_bytes();
+
+}  // namespace baton

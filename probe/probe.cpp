@@ -1,0 +1,77 @@
+#include "probe/probe.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "probe/disk.hpp"
+#include "probe/host.hpp"
+#include "probe/installed_gpus.hpp"
+#include "probe/kernel_speed.hpp"
+
+namespace baton {
+namespace {
+
+ggml_backend_dev_props properties_of(const Device& device) {
+  ggml_backend_dev_props properties{};
+  ggml_backend_dev_get_props(device.handle, &properties);
+  return properties;
+}
+
+DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram) {
+  const ggml_backend_dev_props properties = properties_of(device);
+  DeviceCaps caps{.name = device.name,
+                  .description = properties.description,
+                  .shares_ram = properties.type != GGML_BACKEND_DEVICE_TYPE_GPU};
+  try {
+    const Backend backend(device, options.threads);
+    const Seconds each = options.duration / (device.is_cpu() ? 3 : 8);
+    caps.gflops = measure_gflops(backend, each);
+    caps.memory_bytes_per_second = measure_memory_rate(backend, options.threads, each);
+    // Asked now that the driver has taken its own share.
+    caps.free_bytes = device.is_cpu() ? ram : properties_of(device).memory_free;
+  } catch (const Error& error) {
+    if (device.is_cpu()) throw;
+    caps.unusable = error.what();
+  }
+  return caps;
+}
+
+// Adds the GPUs that are in the machine but that no back end drives.
+void add_undriven_gpus(const std::vector<Device>& devices, const ProbeOptions& options,
+                       NodeCaps& caps) {
+  std::set<std::string> driven;
+  for (const Device& device : devices) {
+    if (const char* bus_id = properties_of(device).device_id) driven.insert(bus_id);
+  }
+  for (const InstalledGpu& gpu : installed_gpus(options.root)) {
+    if (driven.contains(gpu.bus_id)) continue;
+    const auto index = std::ranges::count_if(caps.devices, [&](const DeviceCaps& known) {
+      return known.name.starts_with(gpu.family + ':');
+    });
+    const bool built_in = ggml_backend_reg_by_name(gpu.family.c_str()) != nullptr;
+    caps.devices.push_back(
+        {.name = fmt::format("{}:{}", gpu.family, index),
+         .description = gpu.description,
+         .unusable = built_in ? "present, but its driver does not offer it to this process"
+                              : fmt::format("present, but {} is not built in", gpu.family)});
+  }
+}
+
+}  // namespace
+
+NodeCaps probe_node(const ProbeOptions& options) {
+  NodeCaps caps{.machine = machine_identity(),
+                .ram_available_bytes = available_ram(options.root),
+                .threads = options.threads,
+                .disk_free_bytes = free_disk_bytes(options.checkpoint)};
+  const std::vector<Device> devices = list_devices();
+  for (const Device& device : devices) {
+    caps.devices.push_back(measure(device, options, caps.ram_available_bytes));
+  }
+  add_undriven_gpus(devices, options, caps);
+  caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration / 3);
+  return caps;
+}
+
+}  // namespace baton

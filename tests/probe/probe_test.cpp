@@ -1,0 +1,81 @@
+#include "probe/probe.hpp"
+
+#include <algorithm>
+
+#include "probe/host.hpp"
+#include "tests/support/mentions.hpp"
+#include "tests/support/temp_dir.hpp"
+
+namespace baton::testing {
+namespace {
+
+// A machine's /proc and /sys, with 8,192,000,000 bytes available.
+struct FakeRoot : TempDir {
+  FakeRoot() { write("proc/meminfo", "MemTotal:  16000000 kB\nMemAvailable:    8000000 kB\n"); }
+};
+
+}  // namespace
+
+TEST_CASE("the tightest enclosing cgroup limits the RAM, and its cached files count as free") {
+  const FakeRoot root;
+  CHECK(available_ram(root.path()) == 8'192'000'000);
+
+  root.write("proc/self/cgroup", "0::/outer/inner\n");
+  root.write("sys/fs/cgroup/outer/inner/memory.max", "max\n");
+  root.write("sys/fs/cgroup/outer/memory.max", "4000\n");
+  root.write("sys/fs/cgroup/outer/memory.current", "3000\n");
+  root.write("sys/fs/cgroup/outer/memory.stat", "anon 1\ninactive_file 500\nactive_file 200\n");
+  CHECK(available_ram(root.path()) == 1700);
+}
+
+TEST_CASE("a version 1 container that sees only its own cgroup is limited too") {
+  const FakeRoot root;
+  root.write("proc/self/cgroup", "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4000\n");
+  root.write("sys/fs/cgroup/memory/memory.usage_in_bytes", "1000\n");
+  root.write("sys/fs/cgroup/memory/memory.stat", "inactive_file 9\ntotal_inactive_file 100\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "250000\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  CHECK(available_ram(root.path()) == 3100);
+  CHECK(useful_threads({0, 1, 2, 3}, root.path()) == 2);
+}
+
+TEST_CASE("threads are physical cores, within the quota, and at least one") {
+  const FakeRoot root;
+  for (const char* cpu : {"0", "1"}) {
+    root.write(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu),
+               "0-1");
+  }
+  CHECK(useful_threads({0, 1, 2, 3}, root.path()) == 3);
+  root.write("proc/self/cgroup", "0::/\n");
+  root.write("sys/fs/cgroup/cpu.max", "50000 100000\n");
+  CHECK(useful_threads({0, 1, 2, 3}, root.path()) == 1);
+}
+
+TEST_CASE("a probe measures the CPU and the disk, and shows a GPU that it cannot drive") {
+  const FakeRoot root;
+  const auto add_pci = [&](const std::string& bus_id, const char* kind, const char* vendor) {
+    root.write("sys/bus/pci/devices/" + bus_id + "/class", kind);
+    root.write("sys/bus/pci/devices/" + bus_id + "/vendor", vendor);
+  };
+  add_pci("00ff:01:00.0", "0x030200\n", "0x10de\n");
+  add_pci("00ff:02:00.0", "0x020000\n", "0x8086\n");  // a network card
+  root.write("proc/driver/nvidia/gpus/00ff:01:00.0/information", "Model: \t\t GeForce RTX 3070\n");
+  const TempDir models;
+  const NodeCaps caps = probe_node(
+      {.checkpoint = models / "not/yet/made", .duration = Seconds(0.05), .root = root.path()});
+
+  const DeviceCaps& cpu = caps.devices.front();
+  CHECK(cpu.name == "cpu");
+  CHECK(cpu.free_bytes == 8'192'000'000);
+  CHECK((cpu.gflops > 0 && cpu.memory_bytes_per_second > 0));
+  CHECK((caps.disk_free_bytes > 0 && caps.disk_bytes_per_second > 0));
+  CHECK(std::filesystem::is_empty(models.path()));
+
+  const auto is_unusable = [](const DeviceCaps& device) { return !device.unusable.empty(); };
+  CHECK(std::ranges::count_if(caps.devices, is_unusable) == 1);
+  CHECK(caps.devices.back().description == "GeForce RTX 3070");
+  check_mentions(caps.devices.back().unusable, {"present, but"});
+}
+
+}  // namespace baton::testing
