@@ -1,0 +1,40 @@
+#include "runtime/model/kv_cache.hpp"
+
+namespace baton {
+
+const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
+  if (const auto known = layers_.find(number); known != layers_.end()) return known->second;
+  Pool& pool = pools_[&backend];
+  if (!pool.context) pool.context = new_tensor_context(2 * model_.caches.size());
+
+  const CacheShape& shape = model_.caches[number];
+  const TensorType type = workload_.cache_type;
+  const auto declare = [&](std::int64_t width) {
+    const std::int64_t length = width / model_.kv_heads;
+    if (length % type.block_elements() != 0) {
+      throw InputError("kv_dtype {} needs heads that are a multiple of {} wide, and these are {}",
+                       type.name(), type.block_elements(), length);
+    }
+    return ggml_new_tensor_3d(pool.context.get(), static_cast<ggml_type>(type.id), length,
+                              shape.tokens_kept(workload_) * workload_.streams, model_.kv_heads);
+  };
+  return layers_[number] = {declare(shape.key_width), declare(shape.value_width)};
+}
+
+void KvCache::allocate() {
+  for (auto& [backend, pool] : pools_) {
+    pool.buffer = allocate_tensors(*pool.context, backend->plain_memory());
+    if (backend->device().is_cpu()) prefer_huge_pages(pool.buffer.get());
+    ggml_backend_buffer_clear(pool.buffer.get(), 0);  // masking does not hide a NaN
+  }
+}
+
+Bytes KvCache::bytes() const {
+  Bytes total = 0;
+  for (const auto& [number, held] : layers_) {
+    total += ggml_nbytes(held.keys) + ggml_nbytes(held.values);
+  }
+  return total;
+}
+
+}  // namespace baton

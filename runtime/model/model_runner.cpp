@@ -1,0 +1,195 @@
+#include "runtime/model/model_runner.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "planner/ggml_log.hpp"
+#include "runtime/model/architecture.hpp"
+
+namespace baton {
+namespace {
+
+// Upper bounds on the tensors of a graph, views included.
+constexpr std::size_t tensors_per_layer = 96;
+constexpr std::size_t tensors_per_layer_and_sequence = 8;
+
+std::size_t graph_size(int layers, std::size_t sequences) {
+  return (layers + 1) * (tensors_per_layer + tensors_per_layer_and_sequence * sequences);
+}
+
+// The batch that needs the most scratch memory.
+Batch largest_batch(const Workload& workload) {
+  const int count = std::min(workload.micro_batch, workload.context);
+  return {{{0, workload.context - count, count, std::min(count, workload.logit_rows)}},
+          std::vector<Token>(count)};
+}
+
+struct Graph {
+  Graph(const StepShape& step_shape, int layers, std::int64_t width)
+      : shape(step_shape),
+        context(new_tensor_context(graph_size(layers, shape.sequences.size()))),
+        nodes(ggml_new_graph_custom(context.get(), graph_size(layers, shape.sequences.size()),
+                                    false)),
+        inputs(*context, shape, width) {}
+
+  StepShape shape;
+  ggml_context_ptr context;
+  ggml_cgraph* nodes;
+  StepInputs inputs;
+  Tensor result = nullptr;  // null when only the cache is wanted
+};
+
+}  // namespace
+
+class ModelRunner::Stage {
+ public:
+  // Declares and checks the weights and the cache, and allocates neither.
+  Stage(const TensorSource& source, BlockSpec spec)
+      : architecture_(find_architecture(source.index().metadata)),
+        model_(source),
+        spec_(std::move(spec)),
+        weights_(source),
+        cache_(model_, spec_.workload) {
+    const LayerRange layers = spec_.layers;
+    if (spec_.layer_devices.empty()) spec_.layer_devices.assign(std::max(0, layers.size()), "cpu");
+    if (layers.empty() || layers.begin < 0 || layers.end > model_.layers ||
+        embeds(spec_.role) != (layers.begin == 0) ||
+        samples(spec_.role) != (layers.end == model_.layers) ||
+        std::ssize(spec_.layer_devices) != layers.size()) {
+      throw InputError("layers {} do not suit this stage of a model of {} layers", layers.text(),
+                       model_.layers);
+    }
+    backend("cpu");
+    build(StepShape(largest_batch(spec_.workload), spec_.workload.context));
+  }
+
+  void load(const std::stop_token& stop) {
+    weights_.load(stop);
+    cache_.allocate();
+    std::vector<ggml_backend_t> handles;
+    for (const Backend& each : backends_) handles.push_back(each.get());
+    const int sequences = std::min(spec_.workload.streams, spec_.workload.micro_batch);
+    scheduler_.reset(
+        ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),
+                               graph_size(spec_.layers.size(), sequences), false, false));
+    const Graph largest = build(StepShape(largest_batch(spec_.workload), spec_.workload.context));
+    if (!ggml_backend_sched_reserve(scheduler_.get(), largest.nodes))
+      fail("allocate scratch memory");
+  }
+
+  std::span<const float> forward(const Batch& batch, std::span<const float> hidden) {
+    check_input(batch, hidden);
+    const StepShape shape(batch, spec_.workload.context);
+    if (!graph_ || graph_->shape != shape) {
+      ggml_backend_sched_reset(scheduler_.get());
+      graph_.reset();
+      Graph graph = build(shape);
+      if (!ggml_backend_sched_alloc_graph(scheduler_.get(), graph.nodes)) fail("allocate a step");
+      graph_ = std::move(graph);
+    }
+    graph_->inputs.fill(batch, hidden, spec_.workload.context);
+    if (ggml_backend_sched_graph_compute(scheduler_.get(), graph_->nodes) != GGML_STATUS_SUCCESS) {
+      fail("compute a step");
+    }
+    return read_result(graph_->result);
+  }
+
+  const Hyperparameters& model() const { return model_; }
+  const Weights& weights() const { return weights_; }
+  const KvCache& cache() const { return cache_; }
+
+ private:
+  [[noreturn]] static void fail(std::string_view what) {
+    throw Error("cannot {}: {}", what, take_ggml_error());
+  }
+
+  // ggml's scheduler wants the CPU, which is started first, at the back.
+  const Backend& backend(const std::string& name) {
+    for (const Backend& started : backends_) {
+      if (started.device().name == name) return started;
+    }
+    return backends_.emplace_front(find_device(name), spec_.threads);
+  }
+
+  Graph build(const StepShape& shape) {
+    Graph graph(shape, spec_.layers.size(), model_.width);
+    const GraphParts parts{*graph.context, *graph.nodes, model_,   spec_.workload,
+                           shape,          graph.inputs, weights_, cache_};
+    Tensor x = graph.inputs.hidden;
+    if (embeds(spec_.role)) {
+      LayerBuilder builder(parts, -1, backend("cpu"));
+      x = architecture_.embed(builder);
+    }
+    for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
+      LayerBuilder builder(parts, layer, backend(spec_.layer_devices[layer - spec_.layers.begin]));
+      x = architecture_.layer(builder, x);
+    }
+    if (samples(spec_.role)) {
+      if (shape.outputs == 0) return graph;
+      LayerBuilder builder(parts, -1, backend(spec_.head_device));
+      x = architecture_.head(builder, x);
+    }
+    ggml_set_output(x);
+    ggml_build_forward_expand(graph.nodes, x);
+    graph.result = x;
+    return graph;
+  }
+
+  void check_input(const Batch& batch, std::span<const float> hidden) const {
+    check_batch(batch, spec_.workload);
+    for (const Token token : batch.tokens) {
+      if (token < 0 || token >= model_.vocabulary) {
+        throw Error("token {} is outside the vocabulary of {}", token, model_.vocabulary);
+      }
+    }
+    const std::size_t expected = embeds(spec_.role) ? 0 : batch.tokens.size() * model_.width;
+    if (hidden.size() != expected) {
+      throw Error("got {} hidden values where {} belong", hidden.size(), expected);
+    }
+  }
+
+  std::span<const float> read_result(Tensor result) {
+    if (result == nullptr) return {};
+    const auto count = static_cast<std::size_t>(ggml_nelements(result));
+    if (ggml_backend_buffer_is_host(result->buffer)) return {ggml_get_data_f32(result), count};
+    downloaded_.resize(count);
+    ggml_backend_tensor_get(result, downloaded_.data(), 0, ggml_nbytes(result));
+    return downloaded_;
+  }
+
+  const Architecture& architecture_;
+  const Hyperparameters model_;
+  BlockSpec spec_;
+  std::list<Backend> backends_;
+  Weights weights_;
+  KvCache cache_;
+  std::optional<Graph> graph_;  // the last step's
+  ggml_backend_sched_ptr scheduler_;
+  std::vector<float> downloaded_;
+};
+
+ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec,
+                         const std::stop_token& stop)
+    : stage_(std::make_unique<Stage>(source, spec)) {
+  stage_->load(stop);
+}
+
+ModelRunner::~ModelRunner() = default;
+
+std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const float> hidden) {
+  return stage_->forward(batch, hidden);
+}
+
+Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
+
+Bytes ModelRunner::cache_bytes() const { return stage_->cache().bytes(); }
+
+std::int64_t check_model(const TensorSource& source, const Workload& workload) {
+  find_architecture(source.index().metadata);  // the most useful complaint comes first
+  const LayerRange all{0, Hyperparameters(source).layers};
+  const ModelRunner::Stage whole(source, {.layers = all, .workload = workload});
+  whole.weights().check_all_seen();
+  return whole.model().vocabulary;
+}
+
+}  // namespace baton

@@ -1,0 +1,94 @@
+#include "runtime/model/seeded_model.hpp"
+
+#include <cmath>
+#include <random>
+
+#include "runtime/import/gguf_writer.hpp"
+
+namespace baton {
+namespace {
+
+std::vector<TensorInfo> list_tensors(const SeededModel& model) {
+  const bool is_gpt2 = model.architecture == "gpt2";
+  const std::int64_t head_length = model.width / model.heads;
+  std::vector<TensorInfo> tensors;
+  const auto vector = [&](const std::string& name, std::int64_t length) {
+    tensors.push_back({name, {length}, TensorType::parse("F32")});
+  };
+  const auto norm = [&](const std::string& name, std::int64_t length) {
+    vector(name + ".weight", length);
+    if (is_gpt2) vector(name + ".bias", length);
+  };
+  const auto matrix = [&](const std::string& name, std::int64_t in, std::int64_t out, bool bias) {
+    tensors.push_back({name + ".weight", {in, out}, model.type});
+    if (bias) vector(name + ".bias", out);
+  };
+
+  matrix("token_embd", model.width, model.vocabulary, false);
+  if (is_gpt2) matrix("position_embd", model.width, model.context, false);
+  if (model.architecture == "llama") vector("rope_freqs.weight", head_length / 2);
+  for (int layer = 0; layer < model.layers; ++layer) {
+    const std::string block = fmt::format("blk.{}.", layer);
+    norm(block + "attn_norm", model.width);
+    if (is_gpt2) {
+      matrix(block + "attn_qkv", model.width, 3 * model.width, true);
+    } else {
+      const bool bias = model.architecture == "qwen2";
+      matrix(block + "attn_q", model.width, model.width, bias);
+      matrix(block + "attn_k", model.width, model.kv_heads * head_length, bias);
+      matrix(block + "attn_v", model.width, model.kv_heads * head_length, bias);
+      matrix(block + "ffn_gate", model.width, model.inner_width, false);
+    }
+    if (model.architecture == "qwen3") {
+      norm(block + "attn_q_norm", head_length);
+      norm(block + "attn_k_norm", head_length);
+    }
+    matrix(block + "attn_output", model.width, model.width, is_gpt2);
+    norm(block + "ffn_norm", model.width);
+    matrix(block + "ffn_up", model.width, model.inner_width, is_gpt2);
+    matrix(block + "ffn_down", model.inner_width, model.width, is_gpt2);
+  }
+  norm("output_norm", model.width);
+  if (!model.tied) matrix("output", model.width, model.vocabulary, false);
+  return tensors;
+}
+
+}  // namespace
+
+TensorIndex SeededModel::index() const {
+  const bool is_gpt2 = architecture == "gpt2";
+  Metadata metadata;
+  const auto set = [&](const char* key, Metadata::Value value) {
+    metadata.values[architecture + '.' + key] = std::move(value);
+  };
+  metadata.values["general.architecture"] = architecture;
+  metadata.values["tokenizer.ggml.model"] = std::string("none");
+  set("vocab_size", vocabulary);
+  set("block_count", std::int64_t{layers});
+  set("context_length", context);
+  set("embedding_length", width);
+  set("feed_forward_length", inner_width);
+  set("attention.head_count", heads);
+  set("attention.head_count_kv", is_gpt2 ? heads : kv_heads);
+  set(is_gpt2 ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", 1e-5);
+  return {list_tensors(*this), std::move(metadata), {}};
+}
+
+void SeededModel::write(const std::filesystem::path& path, const TensorIndex& contents) const {
+  GgufWriter writer(path, contents.metadata, contents.tensors);
+  std::mt19937 random(seed);
+  for (const TensorInfo& tensor : contents.tensors) {
+    // Matrices keep a unit input at unit scale, gains are near 1 and biases near 0.
+    const bool is_matrix = tensor.dims.size() > 1;
+    const float centre = is_matrix || tensor.name.ends_with(".bias") ? 0 : 1;
+    const float spread = is_matrix ? std::sqrt(3.0F / static_cast<float>(tensor.dims[0])) : 0.5F;
+    std::vector<float> values(tensor.elements());
+    for (float& value : values) {
+      value = centre + spread * (static_cast<float>(random() >> 8) * 0x1p-23F - 1);
+    }
+    writer.append_rows(values);
+  }
+  writer.finish();
+}
+
+}  // namespace baton

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <stop_token>
+#include <string>
+
+#include "probe/backend.hpp"
+#include "runtime/model/tensor_source.hpp"
+
+namespace baton {
+
+enum class WeightUse {
+  matrix,  // only ever multiplied, so the device may repack it
+  table,   // kept as the file has it
+  vector,  // applied element by element, as F32
+};
+
+// The weights of one stage. Building the stage's graph once declares them, by asking for each;
+// load() then reads just those.
+class Weights {
+ public:
+  explicit Weights(const TensorSource& source) : source_(source) {}
+
+  const TensorInfo* find(std::string_view name) const { return source_.find(name); }
+
+  // Throws InputError if the tensor is missing, has another shape or a type ggml cannot compute on.
+  ggml_tensor* get(const std::string& name, std::int64_t columns, std::int64_t rows, WeightUse use,
+                   const Backend& backend);
+
+  // Accounts for a tensor that has no bearing on the result.
+  void dismiss(const std::string& name) { seen_.insert(name); }
+
+  // Throws InputError naming a tensor that nothing asked for. For a graph of the whole model.
+  void check_all_seen() const;
+
+  // Throws Error if memory is short, a read fails or `stop` is requested.
+  void load(const std::stop_token& stop);
+
+  Bytes bytes() const;
+
+ private:
+  struct Pool {
+    ggml_context_ptr context;
+    ggml_backend_buffer_ptr buffer;
+    bool in_ram = false;
+  };
+  struct Entry {
+    const TensorInfo* info;
+    ggml_tensor* tensor;
+    bool repacked;
+  };
+
+  void fill(const Entry& entry, std::vector<std::byte>& staging) const;
+
+  const TensorSource& source_;
+  std::map<ggml_backend_buffer_type_t, Pool> pools_;
+  std::map<std::pair<std::string, const Backend*>, Entry> entries_;
+  std::set<std::string> seen_;
+  bool loaded_ = false;
+};
+
+}  // namespace baton
