@@ -1,6 +1,8 @@
 #include "runtime/text/sampling.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -47,7 +49,6 @@ Token likeliest(std::span<const float> logits) {
   return best;
 }
 
-// In order of id.
 std::vector<Candidate> weigh(std::span<const float> logits, float highest, float temperature) {
   std::vector<Candidate> candidates;
   candidates.reserve(logits.size());
@@ -60,10 +61,9 @@ std::vector<Candidate> weigh(std::span<const float> logits, float highest, float
   return candidates;
 }
 
-// The last of the fewest, likeliest candidates that hold `share` of the weight. Each round halves
+// The last of the fewest, likeliest candidates whose weights add up to `missing`. Each round halves
 // the pool, so this takes linear time where sorting would not.
-Candidate last_of_nucleus(std::span<Candidate> pool, double share) {
-  auto missing = static_cast<Weight>(std::ceil(share * static_cast<double>(total_weight(pool))));
+Candidate last_of_nucleus(std::span<Candidate> pool, Weight missing) {
   while (pool.size() > 1) {
     const std::size_t half = pool.size() / 2;
     std::ranges::nth_element(pool, pool.begin() + half, likelier);
@@ -78,14 +78,28 @@ Candidate last_of_nucleus(std::span<Candidate> pool, double share) {
   return pool.front();
 }
 
-// The least likely candidate that top-k and then top-p keep.
-Candidate last_kept(std::vector<Candidate> pool, const Sampling& sampling) {
-  if (sampling.top_k > 0 && static_cast<std::size_t>(sampling.top_k) < pool.size()) {
-    std::ranges::nth_element(pool, pool.begin() + sampling.top_k, likelier);
-    pool.resize(sampling.top_k);
-  }
-  if (sampling.top_p < 1) return last_of_nucleus(pool, sampling.top_p);
-  return *std::ranges::max_element(pool, likelier);
+// Drops, by powers of two, the long tail that holding `needed` weight can do without.
+void drop_tail(std::vector<Candidate>& candidates, Weight needed) {
+  std::array<Weight, std::numeric_limits<Weight>::digits + 1> by_bits{};
+  for (const Candidate& each : candidates) by_bits[std::bit_width(each.weight)] += each.weight;
+  std::size_t bits = by_bits.size() - 1;
+  for (Weight held = 0; held < needed && bits > 0; --bits) held += by_bits[bits];
+  std::erase_if(candidates, [&](const Candidate& each) { return each.weight >> bits == 0; });
+}
+
+void keep_top_p(std::vector<Candidate>& candidates, double share) {
+  const auto total = static_cast<double>(total_weight(candidates));
+  const Weight needed = std::max<Weight>(1, static_cast<Weight>(std::ceil(share * total)));
+  drop_tail(candidates, needed);
+  std::vector<Candidate> pool = candidates;
+  const Candidate last = last_of_nucleus(pool, needed);
+  std::erase_if(candidates, [&](const Candidate& other) { return likelier(last, other); });
+}
+
+void keep_top_k(std::vector<Candidate>& candidates, std::size_t count) {
+  if (count >= candidates.size()) return;
+  std::ranges::partial_sort(candidates, candidates.begin() + count, likelier);
+  candidates.resize(count);
 }
 
 // SplitMix64's finaliser.
@@ -118,10 +132,8 @@ Token sample(std::span<const float> logits, const Sampling& sampling, std::int64
   if (sampling.temperature == 0 || std::isinf(logits[best])) return best;
 
   std::vector<Candidate> candidates = weigh(logits, logits[best], sampling.temperature);
-  if (sampling.top_k > 0 || sampling.top_p < 1) {
-    const Candidate last = last_kept(candidates, sampling);
-    std::erase_if(candidates, [&](const Candidate& other) { return likelier(last, other); });
-  }
+  if (sampling.top_k > 0) keep_top_k(candidates, sampling.top_k);
+  if (sampling.top_p < 1) keep_top_p(candidates, sampling.top_p);
   const auto least = static_cast<Weight>(sampling.min_p * full_weight);
   std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.weight < least; });
 

@@ -8,8 +8,6 @@
 namespace baton {
 namespace {
 
-constexpr std::string_view space_mark = "\u2581";
-
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
   std::string replaced;
   for (std::size_t at = 0; (at = text.find(from)) != std::string_view::npos;) {

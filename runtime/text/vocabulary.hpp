@@ -10,6 +10,9 @@
 
 namespace baton {
 
+// How SentencePiece spells a space.
+inline constexpr std::string_view space_mark = "\u2581";
+
 // The values of tokenizer.ggml.token_type.
 enum class TokenKind : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
