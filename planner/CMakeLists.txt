@@ -1,3 +1,13 @@
-baton_library(planner blocks.cpp cache_shape.cpp ggml_log.cpp gguf_index.cpp manifest.cpp
-              tensor_index.cpp)
-target_link_libraries(baton_planner PUBLIC baton::base PRIVATE ggml::ggml)
+baton_library(planner
+  # What a checkpoint holds and costs
+  blocks.cpp cache_shape.cpp ggml_log.cpp gguf_index.cpp glm_flash_index.cpp manifest.cpp
+  model_cost.cpp scratch.cpp tensor_index.cpp workload.cpp
+  # The cluster and its file
+  cluster.cpp cluster_file.cpp device_choice.cpp host.cpp links.cpp pins.cpp toml_section.cpp
+  # Placement
+  no_fit.cpp placement.cpp retirement.cpp roofline.cpp route_search.cpp situation.cpp
+  stage_model.cpp
+  # Results as text
+  plan_json.cpp report.cpp text_table.cpp)
+target_link_libraries(baton_planner PUBLIC baton::base
+                      PRIVATE ggml::ggml nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

@@ -147,7 +147,7 @@ Bytes CacheShape::token_bytes(TensorType cache_type) const {
   const auto blocks = [block = cache_type.block_elements()](std::int64_t values) {
     return (values + block - 1) / block;
   };
-  return (blocks(key_width) + blocks(value_width)) * cache_type.block_bytes();
+  return (blocks(key_width) + blocks(value_width)) * cache_type.block_bytes() + stated_token_bytes;
 }
 
 std::int64_t CacheShape::tokens_kept(const Workload& workload) const {

@@ -19,6 +19,7 @@ struct CacheShape {
   std::int64_t value_width = 0;  // values a token, over all heads
   std::int64_t window = 0;       // tokens a windowed layer looks back
   Bytes state_bytes = 0;         // a stream's fixed state
+  Bytes stated_token_bytes = 0;  // a cluster file's figure, given in place of the widths
 
   // One token's keys and values.
   Bytes token_bytes(TensorType cache_type) const;

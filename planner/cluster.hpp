@@ -71,4 +71,7 @@ Workload workload_for(const Cluster& cluster, const TensorIndex& index);
 // without one, those standbys are free to back any stage.
 void drain(Cluster& cluster, std::size_t node, std::optional<std::size_t> successor);
 
+// The cluster once each draining node's first standby has taken its place.
+Cluster with_standbys_promoted(Cluster cluster);
+
 }  // namespace baton

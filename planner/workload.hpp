@@ -15,4 +15,11 @@ struct Workload {
   TensorType cache_type = TensorType::parse("F16");
 };
 
+inline constexpr int max_context = 1 << 24;
+inline constexpr int max_streams = 4096;
+inline constexpr std::int64_t max_cached_tokens = 1 << 27;  // context x streams
+
+// Throws InputError if a count is not positive (a reply may be empty) or is beyond those limits.
+void check_workload(const Workload& workload);
+
 }  // namespace baton

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "planner/cluster.hpp"
+#include "planner/model_cost.hpp"
+#include "planner/timing.hpp"
+
+namespace baton {
+
+// What it costs to pass a request's tokens along. It borrows its arguments.
+class Links {
+ public:
+  Links(const Cluster& cluster, std::span<const NodeCaps> caps, const ModelCost& model,
+        const Workload& workload)
+      : cluster_(cluster), caps_(caps), model_(model), workload_(workload) {}
+
+  // Hidden states from one node's stage to another's.
+  Timing between(std::size_t from, std::size_t to) const;
+
+  // Token ids between the coordinator and a node, in either direction.
+  Timing to_coordinator(std::size_t node) const;
+
+ private:
+  const Cluster& cluster_;
+  std::span<const NodeCaps> caps_;
+  const ModelCost& model_;
+  const Workload& workload_;
+};
+
+}  // namespace baton

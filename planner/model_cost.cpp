@@ -1,0 +1,191 @@
+#include "planner/model_cost.hpp"
+
+#include <algorithm>
+
+#include "planner/blocks.hpp"
+
+namespace baton {
+namespace {
+
+constexpr std::int64_t max_dimension = 1 << 24;  // keeps scratch sizes from overflowing
+
+bool is_routed_expert(const TensorInfo& tensor) {
+  return tensor.name.find("_exps.") != std::string::npos && tensor.dims.size() > 1;
+}
+
+bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
+}
+
+double flops_of(const TensorInfo& tensor) { return 2.0 * tensor.elements(); }
+
+void leave_unused(ModelCost& model, const TensorInfo& tensor) {
+  model.unused_bytes += tensor.bytes();
+  model.unused_tensors.push_back(tensor.name);
+}
+
+void price_outside(ModelCost& model, const Block& outside) {
+  for (const auto& [name, tensor] : outside.tensors) {
+    if (starts_with_any(name, {"output", "cls"})) {
+      model.head_bytes += tensor->bytes();
+      model.head_flops += flops_of(*tensor);
+    } else if (name.starts_with("rope_")) {
+      model.shared_bytes += tensor->bytes();
+    } else if (starts_with_any(name, {"nextn.", "v.", "a.", "mm."})) {  // vision and audio
+      leave_unused(model, *tensor);
+    } else {
+      // Besides token_embd and position_embd, this charges tensors of unknown use to a node.
+      model.embedding_bytes += tensor->bytes();
+    }
+  }
+  const TensorInfo* table = outside.find("token_embd");
+  const TensorInfo* head = outside.find("output");
+  if (head == nullptr && table != nullptr) {
+    head = table;
+    model.tied_bytes = table->bytes();
+    model.head_bytes += table->bytes();
+    model.head_flops += flops_of(*table);
+  }
+  if (head != nullptr) model.vocabulary = head->dim(1);
+}
+
+std::int64_t count_experts(const Block& layer) {
+  std::int64_t experts = 0;
+  for (const auto& [name, tensor] : layer.tensors) {
+    if (is_routed_expert(*tensor) && name.ends_with(".weight")) {
+      experts = std::max(experts, tensor->dim(2));
+    }
+  }
+  return experts;
+}
+
+void choose_experts(ModelCost& model, const Blocks& blocks, const Metadata& metadata,
+                    const Cluster& cluster) {
+  for (const Block& layer : blocks.layers) {
+    model.experts = std::clamp<std::int64_t>(count_experts(layer), model.experts, max_dimension);
+  }
+  if (model.experts == 0) return;
+
+  if (const auto used = architecture_count(metadata, "expert_used_count"); used > 0) {
+    model.experts_used = *used;
+    if (cluster.experts_used && cluster.experts_used != used) {
+      model.notes.push_back(fmt::format("experts_used is ignored: the model uses {}", *used));
+    }
+  } else if (cluster.experts_used) {
+    model.experts_used = *cluster.experts_used;
+  } else {
+    model.experts_used = std::min(model.experts, model.experts > 16 ? 8 : 2);
+    model.notes.push_back(
+        fmt::format("a token is assumed to use {} experts; set experts_used if it does not",
+                    model.experts_used));
+  }
+  if (model.experts_used > model.experts) {
+    throw InputError("experts_used is {}, but the model has only {} experts", model.experts_used,
+                     model.experts);
+  }
+}
+
+LayerCost price_layer(const Block& block, int experts_used) {
+  LayerCost layer;
+  if (const std::int64_t experts = count_experts(block); experts > 0) {
+    layer.active_fraction = std::min(1.0, 1.0 * experts_used / experts);
+  }
+  for (const auto& [name, tensor] : block.tensors) {
+    if (layer.active_fraction > 0 && is_routed_expert(*tensor)) {
+      layer.expert_bytes += tensor->bytes();
+      layer.expert_flops += flops_of(*tensor) * layer.active_fraction;
+    } else {
+      layer.dense_bytes += tensor->bytes();
+      layer.dense_flops += flops_of(*tensor);
+    }
+  }
+  return layer;
+}
+
+void measure_widths(ModelCost& model, const TensorIndex& index, const Blocks& blocks) {
+  model.width = model_width(index.tensors);
+  if (model.width == 0) model.width = blocks.layers.front().tensors.begin()->second->dim(0);
+  model.hop_width = model.width;
+  model.widest_activation = model.width;
+  for (const Block& layer : blocks.layers) {
+    for (const auto& [name, tensor] : layer.tensors) {
+      // Hyper-connections mix several copies of the hidden state, and all of them cross a cut.
+      if (name.starts_with("hc_")) model.hop_width = std::max(model.hop_width, tensor->dim(0));
+      const std::int64_t copies = is_routed_expert(*tensor) ? model.experts_used : 1;
+      const std::int64_t outputs = std::min(tensor->dim(1), max_dimension + 1) * copies;
+      model.widest_activation = std::max(model.widest_activation, outputs);
+    }
+  }
+  const std::int64_t widest =
+      std::max({model.hop_width, model.widest_activation, model.vocabulary});
+  if (widest > max_dimension) {
+    throw InputError("the model has a layer or vocabulary wider than the limit of {}",
+                     max_dimension);
+  }
+}
+
+CacheShape settle_cache(const std::optional<CacheShape>& known, std::size_t layer,
+                        std::int64_t width, const Cluster& cluster) {
+  const bool grows = !known || known->key_width > 0;
+  if (cluster.cache_bytes_per_layer_token && grows) {
+    return {.kind = CacheKind::full,
+            .state_bytes = known ? known->state_bytes : 0,
+            .stated_token_bytes = *cluster.cache_bytes_per_layer_token};
+  }
+  if (known) return *known;
+  if (cluster.on_unknown_cache == OnUnknownCache::ignore) return {};
+  if (cluster.on_unknown_cache == OnUnknownCache::assume) return {CacheKind::full, width, width};
+  throw InputError(
+      "cannot tell the size of layer {}'s cache from the model's metadata or tensors. Under "
+      "[placement.objective], set kv_bytes_per_layer_token, or on_unknown_kv = \"assume\" (keys "
+      "and values at the model's full width) or \"ignore\" (no cache)",
+      layer);
+}
+
+}  // namespace
+
+Bytes ModelCost::weight_bytes(LayerRange range) const {
+  Bytes bytes = shared_bytes;
+  for (int i = range.begin; i < range.end; ++i) {
+    bytes += layers[i].dense_bytes + layers[i].expert_bytes;
+  }
+  if (range.begin == 0) bytes += embedding_bytes;
+  if (range.end == layer_count()) bytes += head_bytes - (range.begin == 0 ? tied_bytes : 0);
+  return bytes;
+}
+
+Bytes ModelCost::checkpoint_bytes() const {
+  return weight_bytes({0, layer_count()}) + unused_bytes;
+}
+
+ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
+  const Blocks blocks = group_blocks(index);
+  if (blocks.layers.empty()) {
+    throw InputError("the model has no layers: none of its {} tensors is named 'blk.N.*'",
+                     index.tensors.size());
+  }
+  ModelCost model;
+  model.name = index.metadata.get_or<std::string>(
+      "general.name", index.metadata.get_or<std::string>("general.architecture", ""));
+  price_outside(model, blocks.outside);
+  for (const Block& block : blocks.extra) {
+    for (const auto& [name, tensor] : block.tensors) leave_unused(model, *tensor);
+  }
+  choose_experts(model, blocks, index.metadata, cluster);
+  measure_widths(model, index, blocks);
+
+  const auto caches = cache_shapes(index);
+  for (std::size_t i = 0; i < blocks.layers.size(); ++i) {
+    model.layers.push_back(price_layer(blocks.layers[i], model.experts_used));
+    model.layers.back().cache = settle_cache(caches[i], i, model.width, cluster);
+  }
+  const auto unknown = std::ranges::count_if(caches, [](const auto& cache) { return !cache; });
+  if (unknown > 0 && !cluster.cache_bytes_per_layer_token) {
+    const bool ignored = cluster.on_unknown_cache == OnUnknownCache::ignore;
+    model.notes.push_back(fmt::format("the cache of {} layers is unknown, and is {}", unknown,
+                                      ignored ? "not counted" : "counted at the model's width"));
+  }
+  return model;
+}
+
+}  // namespace baton

@@ -1,0 +1,86 @@
+#include "planner/no_fit.hpp"
+
+#include <algorithm>
+
+namespace baton {
+namespace {
+
+constexpr std::size_t max_nodes_named = 4;
+
+struct Holder {
+  std::size_t node;
+  LayerRange layers;
+  Demand demand;
+};
+
+// A node and its standbys, which all have to hold the range.
+std::vector<Holder> holders(const Situation& situation, std::size_t node, LayerRange layers) {
+  std::vector<Holder> all{{node, layers, situation.stages[node]->least_demand(layers)}};
+  for (const std::size_t standby : situation.backed_by[node]) {
+    all.push_back({standby, layers, situation.stages[standby]->least_demand(layers)});
+  }
+  return all;
+}
+
+// The split that goes over its budgets by the fewest bytes in all.
+std::vector<Holder> closest_split(const Situation& situation) {
+  const auto route = cheapest_route(situation.problem([&](std::size_t node, LayerRange layers) {
+    Score score{.cost = 0};
+    for (const Holder& holder : holders(situation, node, layers)) {
+      score.cost += holder.demand.shortfall();
+    }
+    return score;
+  }));
+  if (!route) {
+    throw InputError(
+        "the model's {} layers cannot be cut so that every node with `layers` or a standby gets a "
+        "stage{}",
+        situation.model.layer_count(),
+        can_try_any_order(situation.candidates.size(), situation.model.layer_count())
+            ? ""
+            : " in the file's order, which a cluster this large keeps");
+  }
+  std::vector<Holder> split;
+  for (const Route::Leg& leg : route->legs) {
+    std::ranges::copy(holders(situation, situation.candidates[leg.candidate], leg.layers),
+                      std::back_inserter(split));
+  }
+  return split;
+}
+
+std::string describe(const Situation& situation, const Holder& holder) {
+  const Node& node = situation.cluster.nodes[holder.node];
+  return fmt::format("{}{} needs {} for {}layers {} and has {}",
+                     node.role == NodeRole::standby ? "standby " : "", node.address.text(),
+                     format_bytes(holder.demand.needed), node.layers ? "its pinned " : "",
+                     holder.layers.text(), format_bytes(holder.demand.available));
+}
+
+}  // namespace
+
+NoFit explain_no_fit(const Situation& situation) {
+  NoFit no_fit;
+  std::string nodes;
+  std::size_t overfull = 0;
+  for (const Holder& holder : closest_split(situation)) {
+    // What the other nodes have to spare is too little for a layer, so it does not count.
+    no_fit.needed_bytes += holder.demand.needed;
+    no_fit.available_bytes += std::min(holder.demand.needed, holder.demand.available);
+    if (holder.demand.shortfall() > 0 && ++overfull <= max_nodes_named) {
+      nodes += (nodes.empty() ? "" : "; ") + describe(situation, holder);
+    }
+  }
+  if (overfull > max_nodes_named) {
+    nodes += fmt::format("; {} more are short", overfull - max_nodes_named);
+  }
+  no_fit.message = fmt::format(
+      "the model does not fit, by {}: at context {} it needs {} of memory and can use {}{}. In the "
+      "closest split, {}. Lower context or streams, give the nodes more room (max_ram_gb, "
+      "reserve_ram_gb), or add a node",
+      format_bytes(no_fit.needed_bytes - no_fit.available_bytes), situation.workload.context,
+      format_bytes(no_fit.needed_bytes), format_bytes(no_fit.available_bytes),
+      situation.model.experts > 0 ? ", with experts on disk where there is room" : "", nodes);
+  return no_fit;
+}
+
+}  // namespace baton

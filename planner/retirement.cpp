@@ -1,0 +1,97 @@
+#include "planner/retirement.hpp"
+
+#include <algorithm>
+
+#include "planner/pins.hpp"
+#include "planner/situation.hpp"
+
+namespace baton {
+namespace {
+
+std::vector<const Stage*> stages_and_standbys(const Plan& plan) {
+  std::vector<const Stage*> all;
+  all.reserve(plan.stages.size() + plan.standbys.size());
+  for (const Stage& stage : plan.stages) all.push_back(&stage);
+  for (const Standby& standby : plan.standbys) all.push_back(&standby.stage);
+  return all;
+}
+
+std::vector<Move> moves_between(const Plan& before, const Plan& after, const ModelCost& model) {
+  std::vector<Move> moves;
+  const std::vector<const Stage*> earlier = stages_and_standbys(before);
+  for (const Stage* stage : stages_and_standbys(after)) {
+    const auto own = std::ranges::find(earlier, stage->node, &Stage::node);
+    const LayerRange held = own != earlier.end() ? (*own)->layers : LayerRange{};
+    for (const Stage& source : before.stages) {
+      const int begin = std::max(stage->layers.begin, source.layers.begin);
+      const int end = std::min(stage->layers.end, source.layers.end);
+      for (const LayerRange missing : {LayerRange{begin, std::min(end, held.begin)},
+                                       LayerRange{std::max(begin, held.end), end}}) {
+        if (missing.empty()) continue;
+        moves.push_back({stage->address, source.address, missing,
+                         model.weight_bytes(missing) - model.shared_bytes});
+      }
+    }
+  }
+  return moves;
+}
+
+void promote(Retirement& retirement, Stage& stage, const Standby& standby) {
+  drain(retirement.cluster, stage.node, standby.stage.node);
+  retirement.promoted = standby.stage.address;
+  stage = standby.stage;
+  std::erase_if(retirement.plan.standbys,
+                [&](const Standby& other) { return other.stage.node == stage.node; });
+  for (Standby& other : retirement.plan.standbys) {
+    if (other.backs == retirement.retired) other.backs = stage.address;
+  }
+}
+
+// Pins were written for the whole cluster. They go if the rest could not cover the model with them.
+bool release_pins_if_needed(Cluster& cluster, int layer_count) {
+  if (unpinned_layers(cluster, layer_count).size() <= free_node_count(cluster)) return false;
+  for (Node& node : cluster.nodes) node.layers.reset();
+  if (cluster.policy == Policy::manual) cluster.policy = Policy::automatic;
+  return true;
+}
+
+void list_as_retired(Plan& plan, const Address& address) {
+  std::erase_if(plan.standbys, [&](const Standby& one) { return one.stage.address == address; });
+  std::erase_if(plan.unused, [&](const UnusedNode& one) { return one.address == address; });
+  plan.unused.push_back({address, "retired"});
+}
+
+}  // namespace
+
+std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const NodeCaps> caps,
+                                       const ModelCost& model, const Workload& workload,
+                                       const Plan& before, const Address& address) {
+  const std::size_t node = cluster.index_of(address);
+  Retirement result{.retired = address, .plan = before, .cluster = with_standbys_promoted(cluster)};
+  const auto stage = std::ranges::find(result.plan.stages, address, &Stage::address);
+  const auto standby = std::ranges::find(before.standbys, address, &Standby::backs);
+
+  if (stage == result.plan.stages.end()) {
+    drain(result.cluster, node, std::nullopt);
+  } else if (standby != before.standbys.end()) {
+    promote(result, *stage, *standby);
+    total_up(result.plan, Links(cluster, caps, model, workload), workload);
+  } else {
+    drain(result.cluster, node, std::nullopt);
+    const bool released = release_pins_if_needed(result.cluster, model.layer_count());
+    auto after = plan(result.cluster, caps, model, workload);
+    if (auto* no_fit = std::get_if<NoFit>(&after)) {
+      no_fit->message = fmt::format("without {}, {}", address.text(), no_fit->message);
+      return std::move(*no_fit);
+    }
+    result.plan = std::get<Plan>(std::move(after));
+    result.moves = moves_between(before, result.plan, model);
+    if (released) {
+      result.plan.notes.emplace_back("the nodes' `layers` are set aside, as they now leave a gap");
+    }
+  }
+  list_as_retired(result.plan, address);
+  return result;
+}
+
+}  // namespace baton

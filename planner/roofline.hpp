@@ -1,0 +1,26 @@
+#pragma once
+
+// How long each part of a model takes on a device: the longer of reading its bytes and doing its
+// arithmetic.
+
+#include "planner/model_cost.hpp"
+#include "planner/node_caps.hpp"
+#include "planner/timing.hpp"
+
+namespace baton {
+
+// A layer's dense weights and its attention over the cache.
+Timing dense_time(const ModelCost& model, const LayerCost& layer, const DeviceCaps& device,
+                  const Workload& workload);
+
+Timing expert_time(const LayerCost& layer, const DeviceCaps& device, const Workload& workload);
+
+// Reading a layer's experts from disk, on top of expert_time().
+Timing paging_time(const LayerCost& layer, double disk_bytes_per_second, const Workload& workload);
+
+// Sending hidden states between a GPU and the CPU, one way.
+Timing device_copy_time(const ModelCost& model, const Workload& workload);
+
+Timing head_time(const ModelCost& model, const DeviceCaps& device);
+
+}  // namespace baton
