@@ -1,5 +1,6 @@
 #include "probe/host.hpp"
 
+#include <malloc.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -106,6 +107,6 @@ std::string machine_identity() {
                      system_value("/proc/sys/kernel/random/boot_id"));
 }
 
-Bytes peak_resident_bytes() { return number_in("/proc/self/status", "VmHWM:").value_or(0) * 1024; }
+void return_free_memory() { malloc_trim(0); }
 
 }  // namespace baton

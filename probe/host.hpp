@@ -22,7 +22,7 @@ int useful_threads(const std::vector<int>& cpus, const std::filesystem::path& ro
 // The same for all processes of one running machine or container.
 std::string machine_identity();
 
-// The most memory this process has held.
-Bytes peak_resident_bytes();
+// Gives the system what the allocator has freed but kept.
+void return_free_memory();
 
 }  // namespace baton

@@ -137,11 +137,7 @@ class ModelRunner::Stage {
 
   void check_input(const Batch& batch, std::span<const float> hidden) const {
     check_batch(batch, spec_.workload);
-    for (const Token token : batch.tokens) {
-      if (token < 0 || token >= model_.vocabulary) {
-        throw Error("token {} is outside the vocabulary of {}", token, model_.vocabulary);
-      }
-    }
+    check_tokens(batch.tokens, model_.vocabulary);
     const std::size_t expected = embeds(spec_.role) ? 0 : batch.tokens.size() * model_.width;
     if (hidden.size() != expected) {
       throw Error("got {} hidden values where {} belong", hidden.size(), expected);
@@ -183,6 +179,13 @@ std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const 
 Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
 
 Bytes ModelRunner::cache_bytes() const { return stage_->cache().bytes(); }
+
+void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
+  for (const Token token : tokens) {
+    if (token >= 0 && token < vocabulary) continue;
+    throw InputError("token {} is outside the model's vocabulary of {}", token, vocabulary);
+  }
+}
 
 std::int64_t check_model(const TensorSource& source, const Workload& workload) {
   find_architecture(source.index().metadata);  // the most useful complaint comes first

@@ -29,6 +29,9 @@ class ModelRunner final : public BlockRunner {
   std::unique_ptr<Stage> stage_;
 };
 
+// Throws InputError for an id outside the vocabulary.
+void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary);
+
 // Checks that every setting and tensor of the model is one that baton runs, without reading a
 // weight, and gives the size of its vocabulary. Throws InputError naming the first that is not.
 std::int64_t check_model(const TensorSource& source, const Workload& workload);

@@ -71,6 +71,7 @@ TensorIndex SeededModel::index() const {
   set("attention.head_count", heads);
   set("attention.head_count_kv", is_gpt2 ? heads : kv_heads);
   set(is_gpt2 ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon", 1e-5);
+  if (!is_gpt2) set("rope.freq_base", 10000.0);
   return {list_tensors(*this), std::move(metadata), {}};
 }
 
@@ -82,11 +83,13 @@ void SeededModel::write(const std::filesystem::path& path, const TensorIndex& co
     const bool is_matrix = tensor.dims.size() > 1;
     const float centre = is_matrix || tensor.name.ends_with(".bias") ? 0 : 1;
     const float spread = is_matrix ? std::sqrt(3.0F / static_cast<float>(tensor.dims[0])) : 0.5F;
-    std::vector<float> values(tensor.elements());
-    for (float& value : values) {
-      value = centre + spread * (static_cast<float>(random() >> 8) * 0x1p-23F - 1);
+    std::vector<float> row(tensor.dims[0]);
+    for (std::int64_t r = 0; r < tensor.dim(1); ++r) {
+      for (float& value : row) {
+        value = centre + spread * (static_cast<float>(random() >> 8) * 0x1p-23F - 1);
+      }
+      writer.append_rows(row);
     }
-    writer.append_rows(values);
   }
   writer.finish();
 }

@@ -1,0 +1,16 @@
+baton_library(runtime
+  benchmark.cpp
+  deployment.cpp
+  fleet.cpp
+  local_worker.cpp
+  messages.cpp
+  model_location.cpp
+  pipeline.cpp
+  scheduler.cpp
+  stage_runner.cpp
+  step.cpp
+  worker.cpp
+  worker_session.cpp)
+target_link_libraries(baton_runtime
+  PUBLIC baton::import baton::model baton::text baton::transport
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,13 @@
+baton_test(cli SOURCES commands_test.cpp failures_test.cpp LIBRARIES baton::runtime
+           nlohmann_json::nlohmann_json)
+baton_test(trained_model SOURCES trained_model_test.cpp LIBRARIES baton::runtime)
+foreach(test cli trained_model)
+  add_dependencies(test_${test} baton)
+  target_compile_definitions(test_${test} PRIVATE BATON_PROGRAM="$<TARGET_FILE:baton>"
+                             BATON_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                             BATON_BINARY_DIR="${PROJECT_BINARY_DIR}")
+endforeach()
+
+add_test(NAME package COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+         -DBUILD=${PROJECT_BINARY_DIR} -DGGML_DIR=$<$<NOT:$<BOOL:${BATON_GGML_PREFIX}>>:${ggml_DIR}>
+         -DCXX_FLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/package_test.cmake)

@@ -77,8 +77,8 @@ TEST_CASE("RoPE's settings are followed, and a wrong one exceeds the tolerances"
   const auto plain = reference_logits(SeededFile(model).source, tokens);
   for (const auto& setting :
        {std::pair("llama.rope.freq_base", 5e5), {"llama.rope.scaling.factor", 2}}) {
-    const SeededFile file(model,
-                          [&](TensorIndex& index) { index.metadata.values.insert(setting); });
+    const SeededFile file(
+        model, [&](TensorIndex& index) { index.metadata.values[setting.first] = setting.second; });
     CHECK(error_against_reference(file.source, 80) < float_tolerance);
     CHECK(relative_error(Stages(file.source, 1).logits(tokens), plain) > 2 * quantised_tolerance);
   }

@@ -1,0 +1,2 @@
+baton_test(pipeline SOURCES messages_test.cpp pipeline_test.cpp scheduler_test.cpp
+           LIBRARIES baton::runtime)

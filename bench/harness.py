@@ -1,0 +1,99 @@
+"""Drives the baton program on loopback clusters, for the scripts beside this one."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+
+Table = Mapping[str, Any]
+Logits = NDArray[np.float32]
+
+
+def output_of(*command: object, env: Mapping[str, str] | None = None) -> str:
+    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, env=env)
+    if done.returncode != 0:
+        raise SystemExit(f"{command[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def free_addresses(count: int) -> list[str]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{listening.getsockname()[1]}" for listening in sockets]
+
+
+def even_split(layers: int, ranks: int) -> list[dict[str, Any]]:
+    cuts = [block * layers // ranks for block in range(ranks + 1)]
+    return [{"layers": f"{a}:{b}"} for a, b in zip(cuts, cuts[1:], strict=False)]
+
+
+def relative_error(actual: Logits, expected: Logits) -> float:
+    """The root mean square of the difference over that of the expected values."""
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def parse_logits(text: str) -> Logits:
+    return np.array([line.split() for line in text.splitlines()], dtype=np.float32)
+
+
+def table_text(table: Table) -> str:
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+
+class Baton:
+    """The program, with a key, a cache and files of its own in a temporary folder."""
+
+    def __init__(self, program: Path = BUILD / "baton", **env: str) -> None:
+        self._temporary = tempfile.TemporaryDirectory(prefix="baton-bench-")
+        self.folder = Path(self._temporary.name)
+        self.program = program
+        homes = {f"XDG_{kind}_HOME": str(self.folder / kind) for kind in ("CONFIG", "CACHE")}
+        self.env = os.environ | homes | env
+
+    def __call__(self, *arguments: object) -> str:
+        return output_of(self.program, *arguments, env=self.env)
+
+    def cluster(self, model: Path, nodes: Sequence[Table], **objective: object) -> Path:
+        """Writes a cluster file. Nodes without an `addr` get a free one, and so a local worker."""
+        text = table_text({"model": str(model.resolve())})
+        text += "[placement.objective]\n" + table_text(objective)
+        for address, node in zip(free_addresses(len(nodes)), nodes, strict=True):
+            text += "[[node]]\n" + table_text({"addr": address, **node})
+        path = self.folder / "cluster.toml"
+        path.write_text(text)
+        return path
+
+    def layer_count(self, model: Path) -> int:
+        names = [line.split(".") for line in self("manifest", model).splitlines()]
+        return 1 + max(int(name[1]) for name in names if name[0] == "blk")
+
+    def logits(self, cluster: Path, tokens: Sequence[int]) -> Logits:
+        path = self.folder / "logits.txt"
+        self("run", cluster, "--tokens", ",".join(map(str, tokens)), "-n", 0, "--logits", path)
+        return parse_logits(path.read_text())
+
+    def bench(self, cluster: Path, prompt: int, gen: int, streams: int = 1) -> dict[str, float]:
+        sizes = ["--prompt-tokens", prompt, "--gen-tokens", gen, "--streams", streams]
+        figures: dict[str, float] = json.loads(self("bench", cluster, *sizes, "--json"))
+        return figures
+
+    @contextmanager
+    def worker(self, *arguments: str, prefix: Sequence[str] = ()) -> Iterator[tuple[str, int]]:
+        """Runs a worker, and gives its address and process id."""
+        command = [*prefix, str(self.program), "worker", "--listen", "127.0.0.1:0", "--attached"]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            [*command, *arguments], stdin=pipe, stdout=pipe, text=True, env=self.env
+        ) as process:
+            assert process.stdout is not None
+            yield process.stdout.readline().split()[-1], process.pid

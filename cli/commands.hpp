@@ -1,0 +1,30 @@
+#pragma once
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace baton::cli {
+
+// Each adds one subcommand, with its options and the callback that runs it.
+void add_bench(CLI::App& app);
+void add_demo(CLI::App& app);
+void add_import(CLI::App& app);
+void add_manifest(CLI::App& app);
+void add_plan(CLI::App& app);
+void add_probe(CLI::App& app);
+void add_retire(CLI::App& app);
+void add_run(CLI::App& app);
+void add_worker(CLI::App& app);
+
+inline constexpr const char* default_cluster_file = "cluster.toml";
+
+// Adds a subcommand that calls `run` with the options it has parsed.
+template <typename Options>
+std::pair<CLI::App&, Options&> add_command(CLI::App& app, const char* name, const char* summary,
+                                           void (*run)(const Options&)) {
+  const auto options = std::make_shared<Options>();
+  return {*app.add_subcommand(name, summary)->callback([=] { run(*options); }), *options};
+}
+
+}  // namespace baton::cli

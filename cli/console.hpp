@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "runtime/import/progress.hpp"
+
+namespace baton::cli {
+
+// A result, to standard output, at once. Throws Error if it cannot be written.
+void print(std::string_view text);
+
+// A line of progress or advice, to standard error.
+void say(std::string_view line);
+
+// Redraws one line on a terminal; elsewhere, reports each tenth.
+Progress progress_line();
+
+}  // namespace baton::cli

@@ -1,0 +1,68 @@
+#include "runtime/pipeline/worker.hpp"
+
+#include <fmt/chrono.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "runtime/pipeline/local_worker.hpp"
+
+namespace baton::cli {
+namespace {
+
+struct WorkerCommandOptions {
+  std::string listen = "127.0.0.1:9100";
+  std::optional<int> threads;
+  std::string cache_dir;
+  bool attached = false;
+};
+
+void log_with_time(std::string_view line) {
+  say(fmt::format("{:%F %T} {}", fmt::localtime(std::time(nullptr)), line));
+}
+
+void worker_command(const WorkerCommandOptions& options) {
+  const Address listen = Address::parse_listen(options.listen);
+  WorkerOptions settings{.threads = options.threads, .cache_dir = options.cache_dir};
+  sigset_t endings;
+  sigemptyset(&endings);
+  if (!options.attached) {
+    settings.log = log_with_time;
+    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &endings,
+                  nullptr);       // before any thread starts, so that all inherit it
+  std::signal(SIGPIPE, SIG_IGN);  // a closed log is no reason to stop
+
+  const ClusterKey key = ClusterKey::load_or_create();
+  Network network(key);
+  const Worker worker(network, listen, settings);
+  print(fmt::format("{}{}\n", listening_prefix, worker.address().text()));
+  settings.log(fmt::format("cluster key {} from {}", key.fingerprint(),
+                           ClusterKey::default_path().string()));
+  if (options.attached) {
+    while (std::getchar() != EOF) {
+    }
+  } else {
+    int received = 0;
+    sigwait(&endings, &received);
+  }
+  ::_exit(0);  // a worker has nothing to save, and a step or a download could take long to end
+}
+
+}  // namespace
+
+void add_worker(CLI::App& app) {
+  auto [command, options] =
+      add_command(app, "worker", "Run layers for a coordinator", worker_command);
+  command.add_option("--listen", options.listen, "HOST:PORT; port 0 takes any free one")
+      ->capture_default_str();
+  command.add_option("--threads", options.threads, "Compute threads; by default the cores")
+      ->check(CLI::Range(1, 512));
+  command.add_option("--cache-dir", options.cache_dir, "Where downloaded models go");
+  command.add_flag("--attached", options.attached, "Log nothing, and end when standard input does");
+}
+
+}  // namespace baton::cli

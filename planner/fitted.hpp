@@ -1,0 +1,17 @@
+#pragma once
+
+#include <variant>
+
+#include "base/error.hpp"
+#include "planner/plan.hpp"
+
+namespace baton {
+
+// For a caller to whom no fit is a failure: the result, or else an Error with the shortfall.
+template <typename Result>
+Result fitted(std::variant<Result, NoFit> outcome) {
+  if (const auto* no_fit = std::get_if<NoFit>(&outcome)) throw Error("{}", no_fit->message);
+  return std::get<Result>(std::move(outcome));
+}
+
+}  // namespace baton

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "runtime/pipeline/pipeline.hpp"
+
+namespace baton {
+
+// The whole way from a cluster and a GGUF to a running pipeline: check the model, greet every
+// node, compare their copies, probe, plan and load. Throws Error if the model does not fit.
+class Deployment {
+ public:
+  Deployment(Network& network, const Cluster& cluster, const TensorSource& model,
+             const Workload& workload, const FleetOptions& options = {});
+
+  const Plan& plan() const { return plan_; }
+  Pipeline& pipeline() { return *pipeline_; }
+
+  // How long the stages took to load, once the plan was made.
+  Seconds load_time() const { return load_time_; }
+
+ private:
+  std::optional<Fleet> fleet_;
+  Plan plan_;
+  std::optional<Pipeline> pipeline_;
+  Seconds load_time_{};
+};
+
+}  // namespace baton

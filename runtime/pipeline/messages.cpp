@@ -1,0 +1,120 @@
+#include "runtime/pipeline/messages.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "planner/blocks.hpp"
+
+namespace baton {
+
+using nlohmann::json;
+
+// nlohmann finds these by argument-dependent look-up, so they cannot be in an unnamed namespace.
+static void to_json(json& out, const Address& address) { out = address.text(); }
+static void from_json(const json& in, Address& to) { to = Address::parse(in.get<std::string>()); }
+static void to_json(json& out, const TensorType& type) { out = type.name(); }
+static void from_json(const json& in, TensorType& to) {
+  to = TensorType::parse(in.get<std::string>());
+}
+static void to_json(json& /*out*/, const Hello& /*empty*/) {}
+static void from_json(const json& /*in*/, Hello& /*empty*/) {}
+static void to_json(json& /*out*/, const Loaded& /*empty*/) {}
+static void from_json(const json& /*in*/, Loaded& /*empty*/) {}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerRange, begin, end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, context, streams, micro_batch, logit_rows, cache_type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlockSpec, layers, role, workload, layer_devices, head_device,
+                                   threads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelLocation, name, path, ckpt_dir)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceCaps, name, description, free_bytes, shares_ram, gflops,
+                                   memory_bytes_per_second, unusable)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeCaps, machine, ram_available_bytes, threads, devices,
+                                   disk_free_bytes, disk_bytes_per_second, has_checkpoint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, cpus, threads, threads_chosen)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
+
+namespace {
+
+constexpr Bytes max_control_bytes = 4 * megabyte;
+constexpr int max_threads = 512;
+constexpr double max_probe_seconds = 60;
+
+template <typename T>
+concept Binary = requires(PayloadReader& in, T& message) { read(in, message); };
+
+void check_range(const char* what, double value, double least, double most) {
+  if (value < least || value > most)
+    throw Error("{} is {}, not {} to {}", what, value, least, most);
+}
+
+void check(const auto& /*needs no check*/) {}
+
+void check(const Probe& probe) {
+  check_range("threads", probe.threads, 1, max_threads);
+  check_range("the probe's time", probe.seconds, 0, max_probe_seconds);
+}
+
+void check(const Load& load) {
+  const auto world_size = static_cast<int>(load.members.size());
+  check_range("the rank", load.rank, 0, world_size - 1);
+  check_range("threads", load.block.threads, 1, max_threads);
+  check_range("the first layer", load.block.layers.begin, 0, max_layers - 1);
+  check_range("the layers' end", load.block.layers.end, load.block.layers.begin + 1, max_layers);
+  if (load.block.role != role_of_rank(load.rank, world_size)) throw Error("role and rank differ");
+  check_workload(load.block.workload);
+}
+
+template <typename T>
+Message decode_as(std::span<const std::byte> payload) {
+  T message;
+  if constexpr (Binary<T>) {
+    PayloadReader in(payload);
+    read(in, message);
+    in.expect_end();
+  } else {
+    if (payload.size() > max_control_bytes) throw Error("a control message is too large");
+    const auto* text = reinterpret_cast<const char*>(payload.data());
+    try {
+      from_json(json::parse(text, text + payload.size()), message);
+    } catch (const json::exception& error) {
+      throw Error("a malformed message: {}", error.what());
+    }
+    check(message);
+  }
+  return message;
+}
+
+template <typename... Kinds>
+constexpr auto decoders_of(std::type_identity<std::variant<Kinds...>> /*kinds*/) {
+  return std::array{&decode_as<Kinds>...};
+}
+
+}  // namespace
+
+Frame encode(const Message& message, std::uint32_t epoch) {
+  const auto payload = []<typename T>(const T& held) {
+    if constexpr (Binary<T>) {
+      PayloadWriter out;
+      write(out, held);
+      return out.take();
+    } else {
+      const std::string text = json(held).dump(-1, ' ', false, json::error_handler_t::replace);
+      const auto bytes = std::as_bytes(std::span(text));
+      return std::vector(bytes.begin(), bytes.end());
+    }
+  };
+  return {static_cast<std::uint16_t>(frame_kind::first_user + message.index()), epoch,
+          std::visit(payload, message)};
+}
+
+Message decode(const Frame& frame) {
+  static constexpr auto decoders = decoders_of(std::type_identity<Message>());
+  const int index = frame.kind - frame_kind::first_user;
+  if (index < 0 || index >= std::ssize(decoders)) throw Error("unknown message {}", frame.kind);
+  return decoders[index](frame.payload);
+}
+
+}  // namespace baton

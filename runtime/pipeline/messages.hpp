@@ -1,0 +1,69 @@
+#pragma once
+
+// What a coordinator and its workers say to each other. docs/protocol.md shows the order.
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "planner/node_caps.hpp"
+#include "runtime/pipeline/model_location.hpp"
+#include "runtime/pipeline/step.hpp"
+#include "transport/frame.hpp"
+
+namespace baton {
+
+struct Hello {};
+
+struct Welcome {
+  std::uint64_t worker = 0;  // random, to notice one worker under two addresses
+  std::string machine;
+  std::vector<int> cpus;
+  int threads = 1;
+  bool threads_chosen = false;  // by the user, so not to be divided with other workers
+};
+
+struct OpenModel {
+  ModelLocation location;
+};
+
+struct ModelOpened {
+  std::string path;
+  std::string fingerprint;
+};
+
+// Answered with NodeCaps.
+struct Probe {
+  ModelLocation location;
+  int threads = 1;
+  double seconds = 0;
+};
+
+struct Load {
+  std::string group;
+  std::vector<Address> members;  // by rank
+  int rank = 0;
+  BlockSpec block;
+  HopPrecision precision = HopPrecision::f32;
+};
+
+struct Loaded {};
+
+// Answers any request, or ends a running stage.
+struct Failure {
+  enum class Cause { own, input, neighbour };
+
+  Cause cause = Cause::own;
+  std::string message;
+};
+
+// A message's place here is its kind on the wire.
+using Message = std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened,
+                             Probe, NodeCaps, Load, Loaded, Failure>;
+
+Frame encode(const Message& message, std::uint32_t epoch = 0);
+
+// Throws Error for anything but a whole message with its values in range.
+Message decode(const Frame& frame);
+
+}  // namespace baton

@@ -1,0 +1,43 @@
+#pragma once
+
+// The messages of the hot path, which are binary.
+
+#include <vector>
+
+#include "planner/cluster.hpp"
+#include "runtime/pipeline/block_runner.hpp"
+#include "runtime/text/sampling.hpp"
+#include "transport/payload.hpp"
+
+namespace baton {
+
+// One micro-batch on its way from the coordinator through every stage.
+struct Step {
+  std::uint64_t id = 0;
+  Batch batch;
+  std::vector<Sampling> sampling;  // one for each run
+  bool return_logits = false;
+  HopPrecision precision = HopPrecision::f32;  // in which `hidden` travels
+  std::vector<float> hidden;
+};
+
+// The last stage's answer to a step.
+struct StepResult {
+  std::uint64_t id = 0;
+  std::vector<Token> tokens;  // one for each output
+};
+
+// Sent ahead of the result, one for each output, only if the step asks.
+struct LogitsRow {
+  std::vector<float> values;
+};
+
+// Writing throws Error for a hidden state beyond its precision's range.
+void write(PayloadWriter& out, const Step& step);
+void write(PayloadWriter& out, const StepResult& result);
+void write(PayloadWriter& out, const LogitsRow& row);
+void read(PayloadReader& in, Step& step);
+void read(PayloadReader& in, StepResult& result);
+void read(PayloadReader& in, LogitsRow& row);
+
+}  // namespace baton

@@ -1,0 +1,33 @@
+#include "runtime/import/model_source.hpp"
+#include "tests/cli/program.hpp"
+
+namespace baton::testing {
+
+TEST_CASE("the example cluster continues a prompt as transformers does") {
+  constexpr int skipped = 77;
+  const std::filesystem::path cache = BATON_BINARY_DIR "/test-models";
+  try {
+    resolve_model("hf:HuggingFaceTB/SmolLM2-135M-Instruct", {}, {.cache = cache});
+  } catch (const DownloadError& error) {
+    fmt::print("skipped: {}\n", error.what());
+    std::exit(skipped);
+  }
+  const User user;
+  std::filesystem::create_directory(user.dir() / "cache");
+  std::filesystem::create_directory_symlink(cache, user.dir() / "cache/baton");
+  std::string cluster = read_file(BATON_SOURCE_DIR "/cluster.toml.example", megabyte);
+  for (int port = 9101; const Address& free : free_addresses(3)) {
+    const std::string listed = fmt::format("\naddr = \"127.0.0.1:{}\"", port++);
+    cluster.replace(cluster.find(listed), listed.size(), fmt::format("\naddr = '{}'", free.text()));
+  }
+  user.dir().write("cluster.toml", cluster);
+
+  const auto exit = user.run({"run", "--prompt", "In a relay race, the baton is", "-n", "24"});
+  check_mentions(exit.errors, {"First", "Middle", "Last"});
+  // Greedy decoding of the same checkpoint by transformers, in float32.
+  CHECK(exit.output ==
+        " passed from one runner to the next, with each runner taking turns running the baton. The "
+        "baton is passed to\n");
+}
+
+}  // namespace baton::testing

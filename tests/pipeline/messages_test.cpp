@@ -1,0 +1,72 @@
+#include "runtime/pipeline/messages.hpp"
+
+#include <random>
+
+#include "tests/support/mentions.hpp"
+
+namespace baton::testing {
+namespace {
+
+Step sample_step(HopPrecision precision, float value) {
+  return {.id = 9,
+          .batch = {{{1, 5, 2, 1}}, {7, 8}},
+          .sampling = {{.temperature = 0.5F, .seed = 3}},
+          .precision = precision,
+          .hidden = {value, -2}};
+}
+
+float after_hop(HopPrecision precision, float value) {
+  return std::get<Step>(decode(encode(sample_step(precision, value)))).hidden[0];
+}
+
+const Load sample_load{"group", {{"::1", 1}, {"desk", 2}}, 1, {{0, 4}, StageRole::first}};
+
+}  // namespace
+
+TEST_CASE("hidden states keep the precision they travel in, and never overflow silently") {
+  CHECK(after_hop(HopPrecision::f32, 1.001F) == 1.001F);
+  CHECK(after_hop(HopPrecision::f16, 1.001F) == 1.0009765625F);
+  CHECK(after_hop(HopPrecision::bf16, 1.001F) == 1);
+  CHECK(after_hop(HopPrecision::bf16, 131072) == 131072);
+  check_refuses<Error>([] { after_hop(HopPrecision::f16, 131072); }, {"too large for f16"});
+}
+
+TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
+  const Message messages[] = {sample_step(HopPrecision::f16, 1),
+                              StepResult{4, {1, 2}},
+                              sample_load,
+                              Welcome{1, "desk", {0, 1}},
+                              Hello{},
+                              NodeCaps{.devices = {{"cpu"}}}};
+  std::mt19937 random(1);
+  for (const Message& message : messages) {
+    const Frame frame = encode(message);
+    CHECK(decode(frame).index() == message.index());
+    CHECK(encode(decode(frame)).payload == frame.payload);
+    for (std::size_t size = 0; size < frame.payload.size(); ++size) {
+      Frame cut = frame;
+      cut.payload.resize(size);
+      CHECK_THROWS_AS(decode(cut), Error);
+    }
+    for (int trial = 0; trial < 300; ++trial) {
+      Frame damaged = frame;
+      damaged.payload[random() % frame.payload.size()] = static_cast<std::byte>(random());
+      try {
+        CHECK(decode(damaged).index() == message.index());
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+}
+
+TEST_CASE("an order to load is checked before a worker sizes anything by it") {
+  Load load = sample_load;
+  load.rank = 2;
+  check_refuses<Error>([&] { decode(encode(load)); }, {"rank is 2"});
+  load = sample_load;
+  load.block.workload.streams = -1;
+  check_refuses<Error>([&] { decode(encode(load)); }, {"streams is -1"});
+}
+
+}  // namespace baton::testing
