@@ -38,6 +38,7 @@ class TokenizerImport {
     describe_roles();
     describe_chat_templates();
     std::vector<std::int64_t> types;
+    types.reserve(kinds_.size());
     for (const TokenKind kind : kinds_) types.push_back(static_cast<std::int64_t>(kind));
     set("token_type", std::move(types));
     set("tokens", std::move(texts_));
@@ -98,6 +99,7 @@ class TokenizerImport {
     set("add_space_prefix", adds_space_prefix(tokenizer_));
     const StringTable merged(merges(""));
     std::vector<double> scores;
+    scores.reserve(texts_.size());
     for (const std::string& text : texts_) {
       scores.push_back(-static_cast<double>(merged.find(text).value_or(merged.size())));
     }

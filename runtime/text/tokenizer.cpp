@@ -1,7 +1,6 @@
 #include "runtime/text/tokenizer.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/units.hpp"
 #include "runtime/text/added_tokens.hpp"
@@ -13,11 +12,6 @@ namespace {
 
 constexpr Bytes max_text = 256 * megabyte;
 constexpr std::string_view replacement_character = "\uFFFD";
-
-// Many published files name only one of the tokens that their model ends a turn with.
-constexpr std::array<std::string_view, 9> usual_endings{
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",           "<|eom_id|>",
-    "<|end|>",       "<end_of_turn>",   "<|EOT|>",    "<｜end▁of▁sentence｜>"};
 
 std::unique_ptr<SubwordModel> make_model(const Metadata& metadata, const Vocabulary& vocabulary) {
   const auto& name = metadata.get<std::string>("tokenizer.ggml.model");
@@ -55,8 +49,7 @@ std::vector<std::int64_t> ending_tokens(const Metadata& metadata, const Vocabula
     if (const auto token = token_for(role, metadata, vocabulary)) endings.push_back(*token);
   }
   for (const std::string_view text : usual_endings) {
-    const auto token = vocabulary.texts.find(text);
-    if (token && vocabulary.kinds[*token] != TokenKind::normal) endings.push_back(*token);
+    if (const auto token = vocabulary.texts.find(text)) endings.push_back(*token);
   }
   return endings;
 }

@@ -13,6 +13,9 @@ Vocabulary::Vocabulary(const Metadata& metadata)
     }
     std::ranges::transform(*types, kinds.begin(), [](auto type) { return TokenKind(type); });
   }
+  for (const std::string_view text : usual_endings) {
+    if (const auto token = texts.find(text)) kinds[*token] = TokenKind::control;
+  }
   const auto first_unknown = std::ranges::find(kinds, TokenKind::unknown) - kinds.begin();
   const auto id = metadata.get_or<std::int64_t>("tokenizer.ggml.unknown_token_id", first_unknown);
   if (contains(id)) unknown = static_cast<Token>(id);

@@ -1,1 +1,3 @@
-baton_test(import SOURCES gguf_writer_test.cpp LIBRARIES baton::import ggml::ggml)
+baton_test(import SOURCES checkpoint.cpp fake_hub.cpp gguf_writer_test.cpp import_test.cpp
+                          model_source_test.cpp
+           LIBRARIES baton::import baton::text ggml::ggml OpenSSL::Crypto)

@@ -1,1 +1,1 @@
-baton_test(text SOURCES sampling_test.cpp LIBRARIES baton::text)
+baton_test(text SOURCES sampling_test.cpp tokenizer_test.cpp LIBRARIES baton::text)
