@@ -34,12 +34,14 @@ std::vector<std::string_view> cells_of(std::string_view line) {
 }
 
 // Whether a row above the first tensor is a title or the columns' names. A mistyped first tensor
-// must not pass for one, so a heading has neither a tensor's name nor a number in the dims column.
+// must not pass for one, so a heading has no tensor's name, and no digit where dims and types go.
 bool is_heading(const std::vector<std::string_view>& cells) {
   const std::string_view word = cells[0].substr(0, cells[0].find_first_of(" ,;"));
-  if (word.starts_with("blk.") || word.ends_with(".weight") || word.ends_with(".bias"))
-    return false;
-  return cells.size() == 1 || cells[1].find_first_of("0123456789") == std::string_view::npos;
+  const bool names_tensor =
+      word.starts_with("blk.") || word.ends_with(".weight") || word.ends_with(".bias");
+  return !names_tensor && std::all_of(cells.begin() + 1, cells.end(), [](std::string_view cell) {
+    return cell.find_first_of("0123456789") == cell.npos;
+  });
 }
 
 std::vector<std::int64_t> parse_dims(std::string_view text) {

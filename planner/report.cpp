@@ -94,13 +94,13 @@ std::vector<std::string> stage_details(const Stage& stage) {
 }
 
 void add_stage(TextTable& table, const Stage& stage, const std::string& role) {
-  table.add_row({stage.address.text(), role, std::to_string(stage.rank), device_names(stage),
-                 stage.layers.text(),
+  table.add_row({stage.address.text(), fmt::format("{:<7} {:>2}", role, stage.rank),
+                 device_names(stage), stage.layers.text(),
                  fmt::format("{} of {:>7}", format_bytes(stage.resident_bytes),
                              format_bytes(stage.budget_bytes)),
                  bytes_or_dash(stage.cache_bytes), bytes_or_dash(stage.paged_bytes),
                  duration(stage.seconds)});
-  for (std::string& line : stage_details(stage)) table.add_row({"", "", "", std::move(line)});
+  for (std::string& line : stage_details(stage)) table.add_row({"", "", std::move(line)});
 }
 
 std::string critical_path(const Plan& plan) {
@@ -171,9 +171,9 @@ std::string model_summary(const ModelCost& model, const Workload& workload) {
 
 std::string plan_table(const Plan& plan) {
   constexpr std::array roles{"single", "first", "middle", "last"};
+  // Role and rank share a column, which keeps the longest IPv4 address within 100 characters.
   TextTable table({{"NODE"},
-                   {"ROLE"},
-                   {"RANK", right},
+                   {"ROLE  RANK"},
                    {"DEVICE"},
                    {"LAYERS"},
                    {"MEMORY", right},
@@ -186,10 +186,10 @@ std::string plan_table(const Plan& plan) {
   }
   for (const Standby& standby : plan.standbys) {
     add_stage(table, standby.stage, "standby");
-    table.add_row({"", "", "", "backs " + standby.backs.text()});
+    table.add_row({"", "", "backs " + standby.backs.text()});
   }
   for (const UnusedNode& node : plan.unused) {
-    table.add_row({node.address.text(), "unused", "-", node.reason});
+    table.add_row({node.address.text(), "unused", node.reason});
   }
   return table.text() + '\n' + critical_path(plan) + note_lines(plan.notes);
 }
