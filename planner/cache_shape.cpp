@@ -24,7 +24,7 @@ struct Layer {
   // How many values the matrix `stem` puts out; 0 if there is none.
   std::int64_t outputs(std::string_view stem) const {
     const TensorInfo* matrix = block.find(stem);
-    return matrix != nullptr ? matrix->dim(1) : 0;
+    return matrix != nullptr ? std::min(matrix->dim(1), max_state_values) : 0;
   }
 
   bool is_recurrent() const {
@@ -84,6 +84,7 @@ std::int64_t window_of(const Layer& layer) {
   const auto pattern = values.find(architecture_key(layer.metadata, key));
   if (pattern == values.end()) return 0;
   if (!std::holds_alternative<std::vector<std::int64_t>>(pattern->second)) return 0;
+  if (layer.count("attention.compress_ratios") > 0) return 0;  // it keeps older tokens too
   return layer.count(key) == 0 ? 0 : layer.count("attention.sliding_window").value_or(0);
 }
 
@@ -120,11 +121,15 @@ std::optional<CacheShape> attention_from_shapes(const Layer& layer) {
 }
 
 std::optional<CacheShape> attention_of(const Layer& layer) {
+  std::optional<CacheShape> shape;
   if (const std::int64_t latent = layer.outputs("attn_kv_a_mqa"); latent > 0) {
-    return CacheShape{CacheKind::latent, latent + layer.outputs("indexer.attn_k")};
+    shape = CacheShape{CacheKind::latent, latent};
   }
-  const auto shape = attention_from_metadata(layer);
-  return shape ? shape : attention_from_shapes(layer);
+  if (!shape) shape = attention_from_metadata(layer);
+  if (!shape) shape = attention_from_shapes(layer);
+  // Sparse attention keeps one more key a token, by which it picks the tokens to attend to.
+  if (shape) shape->key_width += layer.outputs("indexer.attn_k") + layer.outputs("indexer.k_proj");
+  return shape;
 }
 
 std::optional<CacheShape> shape_of(const Layer& layer) {

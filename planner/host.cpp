@@ -40,7 +40,9 @@ const DeviceCaps& require_device(const Node& node, const NodeCaps& caps, std::st
 std::vector<std::string> usable_gpus(const NodeCaps& caps) {
   std::vector<DeviceCaps> gpus;
   std::ranges::copy_if(caps.devices, std::back_inserter(gpus), is_usable_gpu);
-  std::ranges::stable_sort(gpus, std::greater{}, &DeviceCaps::memory_bytes_per_second);
+  std::ranges::sort(gpus, {}, [](const DeviceCaps& gpu) {
+    return std::pair(-gpu.memory_bytes_per_second, gpu.name);
+  });
   std::vector<std::string> names(gpus.size());
   std::ranges::transform(gpus, names.begin(), &DeviceCaps::name);
   return names;
@@ -74,7 +76,7 @@ struct Claim {
 // Equal shares of the least that any node saw. What a capped node leaves goes to the others.
 void divide(std::vector<Claim>& claims) {
   Bytes left = std::ranges::min(claims, {}, &Claim::reported).reported;
-  std::ranges::stable_sort(claims, {}, &Claim::cap);
+  std::ranges::sort(claims, {}, &Claim::cap);
   Bytes equal_share = 0;
   for (std::size_t i = 0; i < claims.size(); ++i) {
     if (i == 0 || claims[i - 1].cap < equal_share) equal_share = left / (claims.size() - i);

@@ -36,7 +36,7 @@ struct Metadata {
   }
 
   template <typename T>
-  T get_or(std::string_view key, T fallback) const {
+  T get_or(std::string_view key, const T& fallback) const {
     const T* value = find<T>(key);
     return value != nullptr ? *value : fallback;
   }

@@ -1,5 +1,7 @@
 #include "planner/model_cost.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "planner/blocks.hpp"
@@ -25,6 +27,7 @@ void leave_unused(ModelCost& model, const TensorInfo& tensor) {
 }
 
 void price_outside(ModelCost& model, const Block& outside) {
+  std::vector<std::string_view> unknown;
   for (const auto& [name, tensor] : outside.tensors) {
     if (starts_with_any(name, {"output", "cls"})) {
       model.head_bytes += tensor->bytes();
@@ -34,9 +37,15 @@ void price_outside(ModelCost& model, const Block& outside) {
     } else if (starts_with_any(name, {"nextn.", "v.", "a.", "mm."})) {  // vision and audio
       leave_unused(model, *tensor);
     } else {
-      // Besides token_embd and position_embd, this charges tensors of unknown use to a node.
       model.embedding_bytes += tensor->bytes();
+      if (!starts_with_any(name, {"token_", "position_embd", "per_layer_"}))
+        unknown.push_back(name);
     }
+  }
+  if (!unknown.empty()) {
+    model.notes.push_back(
+        fmt::format("tensors of unknown use count with the embedding: {:.60?}{}", unknown.front(),
+                    unknown.size() > 1 ? fmt::format(" and {} more", unknown.size() - 1) : ""));
   }
   const TensorInfo* table = outside.find("token_embd");
   const TensorInfo* head = outside.find("output");
@@ -103,7 +112,8 @@ LayerCost price_layer(const Block& block, int experts_used) {
 }
 
 void measure_widths(ModelCost& model, const TensorIndex& index, const Blocks& blocks) {
-  model.width = model_width(index.tensors);
+  model.width = architecture_count(index.metadata, "embedding_length").value_or(0);
+  if (model.width == 0) model.width = model_width(index.tensors);
   if (model.width == 0) model.width = blocks.layers.front().tensors.begin()->second->dim(0);
   model.hop_width = model.width;
   model.widest_activation = model.width;

@@ -9,7 +9,7 @@ std::vector<LayerRange> unpinned_layers(const Cluster& cluster, int layer_count)
   for (const Node& node : cluster.nodes) {
     if (node.role == NodeRole::active && node.layers) pinned.push_back(&node);
   }
-  std::ranges::stable_sort(pinned, {}, [](const Node* node) { return *node->layers; });
+  std::ranges::sort(pinned, {}, [](const Node* node) { return std::pair(*node->layers, node); });
 
   std::vector<LayerRange> gaps;
   const Node* previous = nullptr;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "planner/no_fit.hpp"
 #include "planner/pins.hpp"
@@ -109,16 +110,17 @@ bool add_standby(Plan& plan, const Situation& situation, std::size_t node, const
 void add_standbys(Plan& plan, const Situation& situation) {
   for (const Stage& stage : plan.stages) {
     for (const std::size_t node : situation.backed_by[stage.node]) {
-      BATON_ASSERT(add_standby(plan, situation, node, stage));
+      const bool holds = add_standby(plan, situation, node, stage);
+      BATON_ASSERT(holds);  // the search allowed no other range
     }
   }
   for (std::size_t node = 0; node < situation.cluster.nodes.size(); ++node) {
     const Node& settings = situation.cluster.nodes[node];
     if (settings.role != NodeRole::standby || settings.standby_for) continue;
     std::vector<Stage> by_need = plan.stages;
-    std::ranges::stable_sort(by_need, std::greater{}, &Stage::weight_bytes);
-    std::ranges::stable_sort(by_need, {}, [&](const Stage& stage) {
-      return std::ranges::count(plan.standbys, stage.address, &Standby::backs);
+    std::ranges::sort(by_need, std::greater{}, [&](const Stage& stage) {
+      const auto standbys = std::ranges::count(plan.standbys, stage.address, &Standby::backs);
+      return std::tuple(-standbys, stage.weight_bytes, stage.rank);
     });
     for (const Stage& stage : by_need) {
       if (add_standby(plan, situation, node, stage)) break;

@@ -17,7 +17,7 @@ std::vector<std::size_t> candidates_of(const Cluster& cluster) {
     if (node.layers) pinned.push_back(i);
     if (node.layers || cluster.policy != Policy::manual) candidates.push_back(i);
   }
-  std::ranges::stable_sort(pinned, {}, [&](std::size_t i) { return *cluster.nodes[i].layers; });
+  std::ranges::sort(pinned, {}, [&](std::size_t i) { return *cluster.nodes[i].layers; });
   auto next_pinned = pinned.begin();
   for (std::size_t& candidate : candidates) {
     if (cluster.nodes[candidate].layers) candidate = *next_pinned++;

@@ -75,6 +75,9 @@ TEST_CASE("tensors outside the layers go to the stages that need them") {
   CHECK(tied.weight_bytes({0, 2}) == 32 + 2 * layer + table + 2560 + 256);
   add(index, "output", {64, 100});
   CHECK(price_model(index, {}).weight_bytes({0, 2}) == tied.weight_bytes({0, 2}) + table);
+  CHECK(tied.notes.empty());
+  add(index, "BLK.0.attn_q", {64, 64});
+  check_mentions(price_model(index, {}).notes.at(0), {"unknown use", "BLK.0.attn_q"});
 }
 
 TEST_CASE("a cache follows the metadata and its defaults, without padding") {
