@@ -52,25 +52,31 @@ Tensor LayerBuilder::position_embedding() {
 // A tied table is never repacked: a stage that embeds too must be able to read it, and the logits
 // must not depend on whether it does.
 Tensor LayerBuilder::logits(Tensor x) {
+  parts_.weights.dismiss("cls.output.weight");  // a reranker's second head
   if (outputs_of("output") > 0) return linear("output", x, model().vocabulary);
-  return scale_and_bias("output",
-                        ggml_mul_mat(context_, table("token_embd.weight", model().vocabulary), x));
+  return scaled("output",
+                ggml_mul_mat(context_, table("token_embd.weight", model().vocabulary), x));
 }
 
-Tensor LayerBuilder::scale_and_bias(std::string_view name, Tensor y) {
-  if (const std::string scale = full_name(name, "scale"); parts_.weights.find(scale) != nullptr) {
-    y = ggml_mul(context_, y, vector(scale, 1));
-    // That one is for kernels that round the input to 4 bits.
-    parts_.weights.dismiss(full_name(name, "input_scale"));
-  }
+Tensor LayerBuilder::product(std::string_view name, Tensor x, std::int64_t outputs) {
+  parts_.weights.dismiss(full_name(name, "input_scale"));  // for kernels with 4-bit inputs
+  Tensor matrix =
+      parts_.weights.get(full_name(name, "weight"), x->ne[0], outputs, WeightUse::matrix, backend_);
+  return ggml_mul_mat(context_, matrix, x);
+}
+
+Tensor LayerBuilder::scaled(std::string_view name, Tensor y) {
+  const std::string scale = full_name(name, "scale");
+  return parts_.weights.find(scale) != nullptr ? ggml_mul(context_, y, vector(scale, 1)) : y;
+}
+
+Tensor LayerBuilder::biased(std::string_view name, Tensor y) {
   const std::string bias = full_name(name, "bias");
   return parts_.weights.find(bias) != nullptr ? add(y, vector(bias, y->ne[0])) : y;
 }
 
 Tensor LayerBuilder::linear(std::string_view name, Tensor x, std::int64_t outputs) {
-  Tensor matrix =
-      parts_.weights.get(full_name(name, "weight"), x->ne[0], outputs, WeightUse::matrix, backend_);
-  return scale_and_bias(name, ggml_mul_mat(context_, matrix, x));
+  return biased(name, scaled(name, product(name, x, outputs)));
 }
 
 Tensor LayerBuilder::rms_norm(std::string_view name, Tensor x) {
@@ -79,9 +85,9 @@ Tensor LayerBuilder::rms_norm(std::string_view name, Tensor x) {
 }
 
 Tensor LayerBuilder::layer_norm(std::string_view name, Tensor x) {
-  Tensor scaled = ggml_mul(context_, ggml_norm(context_, x, model().norm_epsilon),
+  Tensor normed = ggml_mul(context_, ggml_norm(context_, x, model().norm_epsilon),
                            vector(full_name(name, "weight"), x->ne[0]));
-  return add(scaled, vector(full_name(name, "bias"), x->ne[0]));
+  return add(normed, vector(full_name(name, "bias"), x->ne[0]));
 }
 
 Tensor LayerBuilder::add(Tensor a, Tensor b) { return ggml_add(context_, a, b); }
@@ -154,16 +160,25 @@ Tensor LayerBuilder::attention(const QueryKeyValue& heads, Tensor residual) {
   return add(linear("attn_output", x, model().width), residual);
 }
 
+// llama.cpp, which defines what a GGUF means, scales after the bias here.
 Tensor LayerBuilder::swiglu_feed_forward(Tensor x) {
+  const auto project = [&](std::string_view name, Tensor input, std::int64_t outputs) {
+    return scaled(name, biased(name, product(name, input, outputs)));
+  };
   const std::int64_t inner = outputs_of("ffn_up");
-  Tensor up = linear("ffn_up", x, inner);
-  Tensor gate = linear("ffn_gate", x, inner);
-  return linear("ffn_down", ggml_swiglu_split(context_, gate, up), model().width);
+  Tensor up = project("ffn_up", x, inner);
+  Tensor gate = project("ffn_gate", x, inner);
+  return project("ffn_down", ggml_swiglu_split(context_, gate, up), model().width);
 }
 
+// Here llama.cpp applies no scale.
 Tensor LayerBuilder::gelu_feed_forward(Tensor x) {
-  Tensor up = linear("ffn_up", x, outputs_of("ffn_up"));
-  return linear("ffn_down", ggml_gelu(context_, up), model().width);
+  const auto project = [&](std::string_view name, Tensor input, std::int64_t outputs) {
+    parts_.weights.dismiss(full_name(name, "scale"));
+    return biased(name, product(name, input, outputs));
+  };
+  Tensor up = project("ffn_up", x, outputs_of("ffn_up"));
+  return project("ffn_down", ggml_gelu(context_, up), model().width);
 }
 
 }  // namespace baton

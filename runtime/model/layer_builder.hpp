@@ -66,7 +66,9 @@ class LayerBuilder {
   std::int64_t outputs_of(std::string_view name) const;
   Tensor vector(const std::string& name, std::int64_t length);
   Tensor table(const std::string& name, std::int64_t rows);
-  Tensor scale_and_bias(std::string_view name, Tensor y);
+  Tensor product(std::string_view name, Tensor x, std::int64_t outputs);
+  Tensor scaled(std::string_view name, Tensor y);
+  Tensor biased(std::string_view name, Tensor y);
   Tensor attend(Tensor queries, const KvCache::Layer& cache, std::size_t sequence, int first_token);
 
   const GraphParts& parts_;

@@ -29,7 +29,9 @@ class Weights {
                    const Backend& backend);
 
   // Accounts for a tensor that has no bearing on the result.
-  void dismiss(const std::string& name) { seen_.insert(name); }
+  void dismiss(const std::string& name) {
+    if (!loaded_) seen_.insert(name);
+  }
 
   // Throws InputError naming a tensor that nothing asked for. For a graph of the whole model.
   void check_all_seen() const;

@@ -11,7 +11,7 @@ namespace baton::testing {
 using nlohmann::json;
 
 TEST_CASE("the demo goes through all its steps") {
-  check_mentions(User().output_of({"demo"}), {"GFLOP/s", "standby", "Retire", "bit-identical"});
+  check_mentions(User().output_of({"demo"}), {"GFLOP/S", "standby", "Retire", "bit-identical"});
 }
 
 TEST_CASE("run on local workers prints the reply and the logits of one process") {

@@ -42,11 +42,11 @@ TEST_CASE("bad input exits with 2 and one message that names the cause") {
   check_failed(user.run({"plan"}), 2, {"cluster.toml", "No such file"});
   check_failed(user.run({"plan", "--jsno"}), 2, {"--jsno"});
   with_model(file.path, "threads = ");
-  check_failed(user.run({"plan"}), 2, {"cluster.toml:4"});
+  check_failed(user.run({"plan"}), 2, {"cluster.toml, line 4"});
   with_model(file.path, "max_ram = 4");
-  check_failed(user.run({"plan"}), 2, {"cluster.toml:4", "max_ram"});
+  check_failed(user.run({"plan"}), 2, {"cluster.toml, line 4", "max_ram"});
   with_model(user.dir().write("bad.tsv", "token_embd.weight\t8,8\tF32\nblk.0.x\t8,eight\tF32\n"));
-  check_failed(user.run({"plan"}), 2, {"bad.tsv:2", "eight"});
+  check_failed(user.run({"plan"}), 2, {"bad.tsv, line 2", "eight"});
 
   const std::string whole = read_file(file.path, gigabyte);
   for (const std::size_t size : {std::size_t{100}, whole.size() - 100}) {

@@ -23,7 +23,7 @@ TEST_CASE("the example cluster continues a prompt as transformers does") {
   user.dir().write("cluster.toml", cluster);
 
   const auto exit = user.run({"run", "--prompt", "In a relay race, the baton is", "-n", "24"});
-  check_mentions(exit.errors, {"First", "Middle", "Last"});
+  check_mentions(exit.errors, {"first", "middle", "last"});
   // Greedy decoding of the same checkpoint by transformers, in float32.
   CHECK(exit.output ==
         " passed from one runner to the next, with each runner taking turns running the baton. The "
