@@ -5,6 +5,8 @@ Each case is a small random checkpoint; folders of real ones may be added. The e
 difference in a logit, over the logits' standard deviation. Needs torch and transformers.
 """
 
+# mypy: allow-untyped-calls
+
 import argparse
 import json
 import subprocess
