@@ -160,25 +160,26 @@ Tensor LayerBuilder::attention(const QueryKeyValue& heads, Tensor residual) {
   return add(linear("attn_output", x, model().width), residual);
 }
 
-// llama.cpp, which defines what a GGUF means, scales after the bias here.
-Tensor LayerBuilder::swiglu_feed_forward(Tensor x) {
-  const auto project = [&](std::string_view name, Tensor input, std::int64_t outputs) {
-    return scaled(name, biased(name, product(name, input, outputs)));
-  };
-  const std::int64_t inner = outputs_of("ffn_up");
-  Tensor up = project("ffn_up", x, inner);
-  Tensor gate = project("ffn_gate", x, inner);
-  return project("ffn_down", ggml_swiglu_split(context_, gate, up), model().width);
+// llama.cpp defines what a GGUF means, and in these networks it scales after the bias.
+Tensor LayerBuilder::inner_linear(std::string_view name, Tensor x, std::int64_t outputs,
+                                  InnerScales scales) {
+  Tensor y = biased(name, product(name, x, outputs));
+  const bool is_nvfp4 = parts_.weights.find(full_name(name, "weight"))->type.id == GGML_TYPE_NVFP4;
+  if (scales == InnerScales::all || is_nvfp4) return scaled(name, y);
+  parts_.weights.dismiss(full_name(name, "scale"));
+  return y;
 }
 
-// Here llama.cpp applies no scale.
-Tensor LayerBuilder::gelu_feed_forward(Tensor x) {
-  const auto project = [&](std::string_view name, Tensor input, std::int64_t outputs) {
-    parts_.weights.dismiss(full_name(name, "scale"));
-    return biased(name, product(name, input, outputs));
-  };
-  Tensor up = project("ffn_up", x, outputs_of("ffn_up"));
-  return project("ffn_down", ggml_gelu(context_, up), model().width);
+Tensor LayerBuilder::swiglu_feed_forward(Tensor x, InnerScales scales) {
+  const std::int64_t inner = outputs_of("ffn_up");
+  Tensor up = inner_linear("ffn_up", x, inner, scales);
+  Tensor gate = inner_linear("ffn_gate", x, inner, scales);
+  return inner_linear("ffn_down", ggml_swiglu_split(context_, gate, up), model().width, scales);
+}
+
+Tensor LayerBuilder::gelu_feed_forward(Tensor x, InnerScales scales) {
+  Tensor up = inner_linear("ffn_up", x, outputs_of("ffn_up"), scales);
+  return inner_linear("ffn_down", ggml_gelu(context_, up), model().width, scales);
 }
 
 }  // namespace baton

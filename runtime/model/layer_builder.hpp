@@ -26,6 +26,10 @@ struct GraphParts {
 
 enum class RopePairs { adjacent, halves };
 
+// Which feed-forward matrices take their ".scale" tensor. For some architectures llama.cpp reads
+// none; baton follows it, except for NVFP4, whose values mean nothing unscaled.
+enum class InnerScales { all, nvfp4_only };
+
 struct QueryKeyValue {
   Tensor queries;  // head length x heads x tokens, as are the others
   Tensor keys;
@@ -58,8 +62,8 @@ class LayerBuilder {
   // the model's last layer only the tokens that need logits go on from here.
   Tensor attention(const QueryKeyValue& heads, Tensor residual);
 
-  Tensor swiglu_feed_forward(Tensor x);
-  Tensor gelu_feed_forward(Tensor x);
+  Tensor swiglu_feed_forward(Tensor x, InnerScales scales);
+  Tensor gelu_feed_forward(Tensor x, InnerScales scales);
 
  private:
   std::string full_name(std::string_view name, std::string_view suffix) const;
@@ -69,6 +73,7 @@ class LayerBuilder {
   Tensor product(std::string_view name, Tensor x, std::int64_t outputs);
   Tensor scaled(std::string_view name, Tensor y);
   Tensor biased(std::string_view name, Tensor y);
+  Tensor inner_linear(std::string_view name, Tensor x, std::int64_t outputs, InnerScales scales);
   Tensor attend(Tensor queries, const KvCache::Layer& cache, std::size_t sequence, int first_token);
 
   const GraphParts& parts_;

@@ -7,7 +7,7 @@ Tensor embed(LayerBuilder& b) { return b.add(b.token_embedding(), b.position_emb
 
 Tensor layer(LayerBuilder& b, Tensor x) {
   x = b.attention(b.project_heads(b.layer_norm("attn_norm", x)), x);
-  return b.add(b.gelu_feed_forward(b.layer_norm("ffn_norm", x)), x);
+  return b.add(b.gelu_feed_forward(b.layer_norm("ffn_norm", x), InnerScales::nvfp4_only), x);
 }
 
 Tensor head(LayerBuilder& b, Tensor x) { return b.logits(b.layer_norm("output_norm", x)); }
