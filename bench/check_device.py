@@ -24,7 +24,9 @@ def main() -> None:
 
     def cluster(*devices: str) -> Path:
         stages = even_split(baton.layer_count(model), len(devices))
-        return baton.cluster(model, [s | {"device": d} for s, d in zip(stages, devices, strict=True)])
+        return baton.cluster(
+            model, [s | {"device": d} for s, d in zip(stages, devices, strict=True)]
+        )
 
     print(baton("probe"))
     tokens = random.Random(1).choices(range(320), k=257)  # a full micro-batch, then one token
@@ -35,7 +37,9 @@ def main() -> None:
             expected = baton.logits(cluster("cpu"), tokens)
             for devices in ((device, "cpu"), ("cpu", device)):
                 actual = baton.logits(cluster(*devices), tokens)
-                error = max(relative_error(actual, expected), relative_error(actual[-1], expected[-1]))
+                error = max(
+                    relative_error(actual, expected), relative_error(actual[-1], expected[-1])
+                )
                 passed &= error < tolerance
                 print(f"{shape} {kind} on {' + '.join(devices)}: error {error:.1e}", flush=True)
 

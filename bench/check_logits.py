@@ -56,7 +56,9 @@ def main() -> None:
     parser.add_argument("--llama-quantize", default="llama-quantize")
     arguments = parser.parse_args()
     baton = Baton()
-    print("| Model | Type | Error | With RoPE broken | 1, 2, 3 and 5 ranks |\n|---|---|--:|--:|---|")
+    print(
+        "| Model | Type | Error | With RoPE broken | 1, 2, 3 and 5 ranks |\n|---|---|--:|--:|---|"
+    )
     passed = True
     for architecture in ("llama", "qwen2", "qwen3", "gpt2"):
         files = {kind: baton.folder / f"{architecture}-{kind}.gguf" for kind in TOLERANCES}

@@ -1,5 +1,6 @@
 """Drives the baton program on loopback clusters, for the scripts beside this one."""
 
+import itertools
 import json
 import os
 import socket
@@ -20,7 +21,8 @@ Logits = NDArray[np.float32]
 
 
 def output_of(*command: object, env: Mapping[str, str] | None = None) -> str:
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, env=env)
+    words = [str(part) for part in command]
+    done = subprocess.run(words, capture_output=True, text=True, env=env, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{command[0]} exited with {done.returncode}:\n{done.stderr[-2000:]}")
     return done.stdout
@@ -28,13 +30,15 @@ def output_of(*command: object, env: Mapping[str, str] | None = None) -> str:
 
 def free_addresses(count: int) -> list[str]:
     with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [f"127.0.0.1:{listening.getsockname()[1]}" for listening in sockets]
 
 
 def even_split(layers: int, ranks: int) -> list[dict[str, Any]]:
     cuts = [block * layers // ranks for block in range(ranks + 1)]
-    return [{"layers": f"{a}:{b}"} for a, b in zip(cuts, cuts[1:], strict=False)]
+    return [{"layers": f"{a}:{b}"} for a, b in itertools.pairwise(cuts)]
 
 
 def relative_error(actual: Logits, expected: Logits) -> float:

@@ -18,6 +18,7 @@ void add_run(CLI::App& app);
 void add_worker(CLI::App& app);
 
 inline constexpr const char* default_cluster_file = "cluster.toml";
+inline constexpr const char* default_worker_address = "127.0.0.1:9100";
 
 // Adds a subcommand that calls `run` with the options it has parsed.
 template <typename Options>

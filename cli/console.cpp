@@ -20,15 +20,13 @@ void say(std::string_view line) {
 }
 
 Progress progress_line() {
-  return [terminal = ::isatty(STDERR_FILENO) == 1, last_step = std::string(), last_mark = Bytes{0}](
-             std::string_view step, Bytes done, Bytes total) mutable {
-    const Bytes percent = total > 0 ? done * 100 / total : 100;
-    const Bytes mark = terminal ? percent : percent / 10;
-    if (step == last_step && mark == last_mark) return;
-    last_step = step;
-    last_mark = mark;
+  const bool terminal = ::isatty(STDERR_FILENO) == 1;
+  const Seconds interval(terminal ? 0.1 : 5);
+  return [=, due = after(interval)](std::string_view step, Bytes done, Bytes total) mutable {
     if (total == 0) return say(step);
-    const std::string line = fmt::format("{}: {}% of {}", step, percent, format_bytes(total));
+    if (done < total && Clock::now() < due) return;
+    due = after(interval);
+    const auto line = fmt::format("{}: {}% of {}", step, done * 100 / total, format_bytes(total));
     if (!terminal) return say(line);
     fmt::print(stderr, "\r{}\x1b[K{}", line, done == total ? "\n" : "");
   };

@@ -13,7 +13,7 @@ namespace baton::cli {
 namespace {
 
 struct WorkerCommandOptions {
-  std::string listen = "127.0.0.1:9100";
+  std::string listen = default_worker_address;
   std::optional<int> threads;
   std::string cache_dir;
   bool attached = false;

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "base/temp_dir.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/temp_dir.hpp"
+#include "base/temp_dir.hpp"
 
 namespace baton::testing {
 

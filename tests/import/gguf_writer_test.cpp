@@ -5,9 +5,9 @@
 #include <random>
 #include <set>
 
+#include "base/temp_dir.hpp"
 #include "tests/import/tensor_values.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton {
 namespace {

@@ -1,8 +1,8 @@
 #include "planner/cluster_file.hpp"
 
+#include "base/temp_dir.hpp"
 #include "tests/planner/scenario.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 namespace {

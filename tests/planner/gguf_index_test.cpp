@@ -3,10 +3,10 @@
 #include <array>
 
 #include "base/file.hpp"
+#include "base/temp_dir.hpp"
 #include "planner/ggml_log.hpp"
 #include "planner/tensor_index.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 namespace {

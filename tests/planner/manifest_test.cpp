@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/temp_dir.hpp"
 #include "planner/glm_flash_index.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/temp_dir.hpp"
 #include "probe/host.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 namespace {

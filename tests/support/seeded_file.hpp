@@ -4,10 +4,10 @@
 #include <functional>
 #include <random>
 
+#include "base/temp_dir.hpp"
 #include "runtime/model/seeded_model.hpp"
 #include "runtime/model/tensor_source.hpp"
 #include "runtime/text/token.hpp"
-#include "tests/support/temp_dir.hpp"
 
 namespace baton::testing {
 

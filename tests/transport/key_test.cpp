@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "base/temp_dir.hpp"
 #include "tests/support/mentions.hpp"
-#include "tests/support/temp_dir.hpp"
 #include "tests/transport/raw_socket.hpp"
 #include "tests/transport/server.hpp"
 #include "transport/tls.hpp"
