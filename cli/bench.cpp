@@ -3,7 +3,6 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/survey.hpp"
-#include "planner/report.hpp"
 #include "runtime/model/model_runner.hpp"
 #include "runtime/pipeline/benchmark.hpp"
 #include "runtime/pipeline/deployment.hpp"
@@ -36,7 +35,7 @@ void bench_command(const BenchOptions& options) {
 
   Network network(ClusterKey::load_or_create());
   Deployment deployment(network, cluster, model, workload, fleet_options());
-  say(plan_table(deployment.plan()) + '\n');
+  say_running(deployment.plan());
   const Rates rates = measure_rates(deployment.pipeline(), workload, check_model(model, workload));
   if (options.json) {
     const nlohmann::ordered_json figures{

@@ -12,15 +12,29 @@ struct RetireOptions {
   bool json = false;
 };
 
-void retire_command(const RetireOptions& options) {
-  const Address address = Address::parse(options.address);
-  const Cluster cluster = read_cluster(options.cluster);
-  cluster.index_of(address);  // refuses a mistyped address before any probing
+std::string report_on(const Cluster& cluster, const Address& address, bool json) {
   const Survey survey(cluster);
   const Plan before = survey.plan();
   const Retirement retirement =
       fitted(retire(cluster, survey.caps, survey.model, survey.workload, before, address));
-  print(options.json ? plan_json(retirement.plan) : retirement_report(before, retirement));
+  return json ? plan_json(retirement.plan) : retirement_report(before, retirement);
+}
+
+void retire_command(const RetireOptions& options) {
+  const Address address = Address::parse(options.address);
+  Cluster cluster = read_cluster(options.cluster);
+  const std::size_t node = cluster.index_of(address);
+  try {
+    print(report_on(cluster, address, options.json));
+  } catch (const LinkError& error) {
+    if (error.peer() != address.text()) throw;
+    say(fmt::format("note: {}; so only the plan without it is shown", error.what()));
+    cluster.nodes[node].role = NodeRole::draining;
+    Survey rest(cluster);
+    rest.cluster = without_node(cluster, node, rest.model.layer_count());
+    const Plan after = rest.plan();
+    print(options.json ? plan_json(after) : plan_table(after));
+  }
   say("Nothing was changed: this is the plan that would follow.");
 }
 

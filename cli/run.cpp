@@ -8,7 +8,6 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/survey.hpp"
-#include "planner/report.hpp"
 #include "runtime/model/model_runner.hpp"
 #include "runtime/pipeline/deployment.hpp"
 #include "runtime/text/tokenizer.hpp"
@@ -105,13 +104,15 @@ void run_command(const RunOptions& options) {
   std::ofstream logits;
   if (request.wants_prompt_logits) {
     workload.logit_rows = std::min(workload.micro_batch, static_cast<int>(request.prompt.size()));
-    logits.open(options.logits);
+    logits.open(options.logits, std::ios::app);  // what it holds stays until the cluster is up
     if (!logits) throw InputError("cannot write {}: {}", options.logits, system_error_text());
   }
 
   Network network(ClusterKey::load_or_create());
   Deployment deployment(network, cluster, model, workload, fleet_options());
-  say(plan_table(deployment.plan()) + '\n');
+  say_running(deployment.plan());
+  if (std::filesystem::is_regular_file(options.logits))
+    std::filesystem::resize_file(options.logits, 0);
   ReplyPrinter printer(tokenizer);
   deployment.pipeline().scheduler().submit(request);
   while (const auto event = deployment.pipeline().next()) {

@@ -22,6 +22,9 @@ FleetOptions fleet_options();
 // What each node can do. A cluster of assumed nodes needs no key and contacts nothing.
 std::vector<NodeCaps> probe_cluster(const Cluster& cluster, const std::filesystem::path& model);
 
+// Shows, on standard error, the plan that is about to run.
+void say_running(const Plan& plan);
+
 // All that a plan is made from.
 struct Survey {
   explicit Survey(Cluster surveyed);

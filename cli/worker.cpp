@@ -25,7 +25,8 @@ void log_with_time(std::string_view line) {
 
 void worker_command(const WorkerCommandOptions& options) {
   const Address listen = Address::parse_listen(options.listen);
-  WorkerOptions settings{.threads = options.threads, .cache_dir = options.cache_dir};
+  WorkerOptions settings{
+      .threads = options.threads, .cache_dir = options.cache_dir, .attached = options.attached};
   sigset_t endings;
   sigemptyset(&endings);
   if (!options.attached) {

@@ -63,6 +63,13 @@ void list_as_retired(Plan& plan, const Address& address) {
 
 }  // namespace
 
+Cluster without_node(Cluster cluster, std::size_t node, int layer_count) {
+  cluster.nodes.at(node).role = NodeRole::draining;
+  cluster = with_standbys_promoted(std::move(cluster));
+  release_pins_if_needed(cluster, layer_count);
+  return cluster;
+}
+
 std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const NodeCaps> caps,
                                        const ModelCost& model, const Workload& workload,
                                        const Plan& before, const Address& address) {

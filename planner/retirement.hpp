@@ -31,4 +31,7 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
                                        const ModelCost& model, const Workload& workload,
                                        const Plan& before, const Address& address);
 
+// The cluster to plan when a node is gone and there is no earlier plan to start from.
+Cluster without_node(Cluster cluster, std::size_t node, int layer_count);
+
 }  // namespace baton

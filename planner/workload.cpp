@@ -15,6 +15,10 @@ void check_workload(const Workload& workload) {
   check("the typical reply's length", workload.reply_tokens, 0, max_context);
   check("the micro-batch", workload.micro_batch, 1, max_context);
   check("the number of logit rows", workload.logit_rows, 1, max_context);
+  const std::string type = workload.cache_type.name();
+  if (type != "F32" && type != "F16" && type != "BF16" && type != "Q8_0") {
+    throw InputError("the cache's type is {}, but must be F32, F16, BF16 or Q8_0", type);
+  }
 }
 
 }  // namespace baton

@@ -60,7 +60,8 @@ Seconds time_product(const Backend& backend, ggml_type type, std::int64_t rows,
   const ggml_context_ptr context = new_tensor_context(graph_size);
   ggml_tensor* input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, row_length, columns);
   ggml_cgraph* graph = ggml_new_graph_custom(context.get(), graph_size, false);
-  ggml_build_forward_expand(graph, ggml_mul_mat(context.get(), matrix, input));
+  ggml_tensor* product = ggml_mul_mat(context.get(), matrix, input);
+  ggml_build_forward_expand(graph, product);
   const auto scratch = allocate_tensors(*context, backend.plain_memory());
   fill_randomly(*input);
 
@@ -71,6 +72,8 @@ Seconds time_product(const Backend& backend, ggml_type type, std::int64_t rows,
     if (ggml_backend_graph_compute(backend.get(), graph) != GGML_STATUS_SUCCESS) {
       throw Error("device {} failed to multiply matrices", backend.device().name);
     }
+    float first = 0;  // some back ends return before they are done, but none answers this early
+    ggml_backend_tensor_get(product, &first, 0, sizeof first);
     passes.emplace_back(Clock::now() - start);
   }
   std::ranges::sort(passes);

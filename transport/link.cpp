@@ -13,10 +13,13 @@ auto into(std::error_code& error) { return asio::redirect_error(use_awaitable, e
 
 Clock::duration ticks(Seconds wait) { return std::chrono::duration_cast<Clock::duration>(wait); }
 
+bool is_end(const std::error_code& error) {
+  return error == asio::error::eof || error == asio::ssl::error::stream_truncated ||
+         error == asio::error::connection_reset || error == asio::error::broken_pipe;
+}
+
 std::string describe(const std::error_code& error) {
-  const bool ended = error == asio::error::eof || error == asio::ssl::error::stream_truncated ||
-                     error == asio::error::connection_reset || error == asio::error::broken_pipe;
-  return ended ? "the connection was lost" : error.message();
+  return is_end(error) ? "the connection was lost" : error.message();
 }
 
 std::string describe(const std::exception_ptr& failure) {
@@ -98,6 +101,8 @@ asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
   std::error_code error;
   stream_.next_layer().set_option(tcp::no_delay(true), error);
   co_await stream_.async_handshake(asio::ssl::stream_base::client, into(error));
+  if (is_end(error))
+    throw LinkError(mailbox_.peer(), "hung up at once; is a worker running behind this address?");
   if (error || !peer_holds_key(stream_.native_handle())) {
     const bool was_refused = ERR_GET_REASON(error.value()) >= SSL_AD_REASON_OFFSET;
     std::string answer;

@@ -9,7 +9,13 @@ namespace baton {
 // A peer was lost, refused us or broke the protocol. The message starts with its address.
 class LinkError : public Error {
  public:
-  LinkError(std::string_view peer, std::string_view cause) : Error("{}: {}", peer, cause) {}
+  LinkError(std::string_view peer, std::string_view cause)
+      : Error("{}: {}", peer, cause), peer_length_(peer.size()) {}
+
+  std::string_view peer() const { return {what(), peer_length_}; }
+
+ private:
+  std::size_t peer_length_;
 };
 
 // The host answered, and nothing listens on that port.

@@ -54,9 +54,11 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
     stopped.get_future().wait();
   }
 
-  std::optional<Connection> claim(const std::string& label, Seconds timeout) {
+  std::optional<Connection> claim(const std::string& label, Seconds timeout,
+                                  const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    if (!parked_.wait_for(lock, timeout, [&] { return unclaimed_.contains(label); })) return {};
+    if (!parked_.wait_for(lock, stop, timeout, [&] { return unclaimed_.contains(label); }))
+      return {};
     return std::move(unclaimed_.extract(label).mapped());
   }
 
@@ -117,7 +119,7 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
   std::list<std::shared_ptr<Link>> handshakes_;
 
   std::mutex mutex_;  // guards unclaimed_; all else belongs to the network thread
-  std::condition_variable parked_;
+  std::condition_variable_any parked_;
   std::map<std::string, Connection> unclaimed_;
 };
 
@@ -129,8 +131,9 @@ Listener::Listener(Network& network, const Address& address, Handlers handlers)
 
 Listener::~Listener() { acceptor_->stop(); }
 
-std::optional<Connection> Listener::claim(const std::string& label, Seconds timeout) {
-  return acceptor_->claim(label, timeout);
+std::optional<Connection> Listener::claim(const std::string& label, Seconds timeout,
+                                          const std::stop_token& stop) {
+  return acceptor_->claim(label, timeout, stop);
 }
 
 }  // namespace baton

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "transport/network.hpp"
@@ -27,8 +28,10 @@ class Listener {
   // With the real port, where port 0 was asked for.
   const Address& address() const { return address_; }
 
-  // The connection dialled with `label`, before this call or during it; nothing on a timeout.
-  std::optional<Connection> claim(const std::string& label, Seconds timeout);
+  // The connection dialled with `label`, before this call or during it; nothing on a timeout or a
+  // stop.
+  std::optional<Connection> claim(const std::string& label, Seconds timeout,
+                                  const std::stop_token& stop);
 
  private:
   class Acceptor;

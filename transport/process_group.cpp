@@ -4,7 +4,8 @@
 
 namespace baton {
 
-ProcessGroup::ProcessGroup(Network& network, Listener& listener, GroupSpec spec)
+ProcessGroup::ProcessGroup(Network& network, Listener& listener, GroupSpec spec,
+                           const std::stop_token& stop)
     : spec_(std::move(spec)) {
   if (rank() < 0 || rank() >= world_size()) {
     throw InputError("rank {} is not in a group of {}", rank(), world_size());
@@ -26,12 +27,15 @@ ProcessGroup::ProcessGroup(Network& network, Listener& listener, GroupSpec spec)
   // Longer than a dial may take, so that the caller, who knows why it failed, reports first.
   const Seconds patience = 2 * network.timeout();
   for (const int other : callers) {
-    auto connection = listener.claim(label(other), patience);
+    auto connection = listener.claim(label(other), patience, stop);
     const std::string name = spec_.members[other].text();
     if (!connection) throw LinkError(name, "did not join within " + format_duration(patience));
     connection->name_peer(name);
     links_.emplace(other, std::move(*connection));
   }
+  on_stop_.emplace(stop, [this] {
+    for (auto& [other, connection] : links_) connection.close();
+  });
 }
 
 // Other machines cannot reach a loopback address, so that member makes the call.
@@ -71,10 +75,6 @@ void ProcessGroup::barrier(Seconds timeout) {
   if (rank() + 1 < world_size()) expect(frame_kind::barrier, rank() + 1, timeout);
   if (rank() > 0) send(rank() - 1, {.kind = frame_kind::barrier});
   broadcast(0, {}, timeout);
-}
-
-void ProcessGroup::close() {
-  for (auto& [other, connection] : links_) connection.close();
 }
 
 }  // namespace baton

@@ -25,7 +25,9 @@ struct GroupSpec {
 class ProcessGroup {
  public:
   // Returns once this rank's links are up. `listener` is the one that members[rank] leads to.
-  ProcessGroup(Network& network, Listener& listener, GroupSpec spec);
+  // A stop fails every wait, now or later, here and on the linked ranks.
+  ProcessGroup(Network& network, Listener& listener, GroupSpec spec,
+               const std::stop_token& stop = {});
 
   int rank() const { return spec_.rank; }
   int world_size() const { return static_cast<int>(spec_.members.size()); }
@@ -43,15 +45,13 @@ class ProcessGroup {
   // The connection to another rank, which the topology must link with this one.
   Connection& link(int other);
 
-  // Fails every wait, here and on the linked ranks. Any thread may call it.
-  void close();
-
  private:
   bool dials(int other) const;
   Frame expect(std::uint16_t kind, int from, Seconds timeout);
 
   GroupSpec spec_;
   std::map<int, Connection> links_;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
 };
 
 }  // namespace baton

@@ -67,7 +67,10 @@ class ModelRunner::Stage {
     weights_.load(stop);
     cache_.allocate();
     std::vector<ggml_backend_t> handles;
-    for (const Backend& each : backends_) handles.push_back(each.get());
+    for (Backend& each : backends_) {
+      each.abort_on(stop);
+      handles.push_back(each.get());
+    }
     const int sequences = std::min(spec_.workload.streams, spec_.workload.micro_batch);
     scheduler_.reset(
         ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),

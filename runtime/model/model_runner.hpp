@@ -13,7 +13,7 @@ class ModelRunner final : public BlockRunner {
  public:
   // Loads the weights, and takes the memory for the cache and the largest step. `source` must
   // outlive the runner. Throws InputError for a model it cannot run, and Error if memory is short
-  // or `stop` is requested.
+  // or `stop` is requested. A later stop cuts a step short, with an Error.
   ModelRunner(const TensorSource& source, const BlockSpec& spec, const std::stop_token& stop = {});
   ~ModelRunner() override;
 

@@ -34,16 +34,24 @@ void Fleet::connect(Network& network) {
     calls.emplace(node, network.dial(listed.address));
   }
   for (auto& [node, call] : calls) {
-    const Address& address = cluster_.nodes[node].address;
-    try {
-      members_.emplace(node, Member{nullptr, call.get()});
-    } catch (const NobodyListens&) {
-      if (!address.is_loopback() || options_.worker_program.empty()) throw;
-      members_.emplace(node, Member{std::make_unique<LocalWorker>(options_.worker_program, address),
-                                    network.dial(address).get()});
-    }
-    members_.at(node).connection.subscribe(
-        [this, from = node](Arrival arrival) { inbox_.push({from, std::move(arrival)}); });
+    members_.emplace(node, reach(network, cluster_.nodes[node].address, std::move(call)))
+        .first->second.connection.subscribe(
+            [this, from = node](Arrival arrival) { inbox_.push({from, std::move(arrival)}); });
+  }
+}
+
+Fleet::Member Fleet::reach(Network& network, const Address& address,
+                           std::future<Connection> call) const {
+  try {
+    return {nullptr, call.get()};
+  } catch (const NobodyListens&) {
+    if (!address.is_loopback() || options_.worker_program.empty()) throw;
+  }
+  try {
+    return {nullptr, network.dial(address).get()};  // an earlier node's worker, by another name
+  } catch (const NobodyListens&) {
+    return {std::make_unique<LocalWorker>(options_.worker_program, address),
+            network.dial(address).get()};
   }
 }
 
@@ -133,15 +141,22 @@ void Fleet::send(std::size_t node, const Message& message, std::uint32_t epoch) 
   }
 }
 
+LinkError Fleet::explain(const Member& member, const LinkError& loss) {
+  const std::string death = member.process ? member.process->cause_of_death() : "";
+  if (!death.empty()) return {loss.peer(), "the worker ended: " + death};
+  if (member.process || !member.welcome.attached) return loss;
+  return {loss.peer(),
+          "lost a worker that another baton command had started for itself; to share one, start "
+          "`baton worker`"};
+}
+
 std::optional<Fleet::Received> Fleet::next_message(Instant deadline) {
   while (auto next = inbox_.pop(deadline)) {
     const auto& [node, arrival] = *next;
     const auto member = members_.find(node);
     if (member == members_.end()) continue;
     if (const auto* lost = std::get_if<LinkError>(&arrival)) {
-      const auto& process = member->second.process;
-      const std::string death = process ? process->cause_of_death() : "";
-      throw death.empty() ? *lost : LinkError(name(node), "the worker ended: " + death);
+      throw explain(member->second, *lost);
     }
     const auto& frame = std::get<Frame>(arrival);
     try {
@@ -186,6 +201,11 @@ std::map<std::size_t, Message> Fleet::gather(const std::vector<std::size_t>& nod
     auto received = receive(deadline);
     if (!received) {
       throw LinkError(name(*waiting.begin()), "no reply within " + format_duration(timeout));
+    }
+    if (const auto* working = std::get_if<Working>(&received->message)) {
+      const std::string what = fmt::format("{} is {}", name(received->node), working->what);
+      if (options_.progress) options_.progress(what, working->done, working->total);
+      continue;
     }
     if (received->message.index() != kind || waiting.erase(received->node) == 0) {
       throw LinkError(name(received->node), "answered out of turn");

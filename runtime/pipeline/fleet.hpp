@@ -17,6 +17,7 @@ struct FleetOptions {
   // The `baton` program that gives a worker to each loopback node where nothing listens.
   std::filesystem::path worker_program;
   Seconds probe_duration{1.2};
+  Progress progress;  // of the workers' own downloads
 };
 
 // A coordinator's connections to the workers of a cluster. Nodes are numbered as in the cluster.
@@ -68,12 +69,14 @@ class Fleet {
   };
 
   void connect(Network& network);
+  Member reach(Network& network, const Address& address, std::future<Connection> call) const;
   void greet();
   std::vector<std::size_t> member_nodes() const;
   ModelLocation location_for(std::size_t node, const std::filesystem::path& model_file) const;
   std::string name(std::size_t node) const { return cluster_.nodes[node].address.text(); }
   std::map<std::size_t, Message> gather(const std::vector<std::size_t>& nodes, std::size_t kind,
                                         Seconds timeout);
+  static LinkError explain(const Member& member, const LinkError& loss);
   std::optional<Received> next_message(Instant deadline);
   [[noreturn]] void fail(std::size_t node, const Failure& failure);
 

@@ -19,7 +19,9 @@ std::string LocalWorker::cause_of_death() {
   if (!exit) return {};
   const std::string how = exit->signal != 0 ? fmt::format("killed by signal {}", exit->signal)
                                             : fmt::format("exit code {}", exit->code);
-  const std::string_view said = split(trim(exit->errors), '\n').front();
+  constexpr std::string_view signature = "baton: ";
+  std::string_view said = split(trim(exit->errors), '\n').front();
+  if (said.starts_with(signature)) said.remove_prefix(signature.size());
   return said.empty() ? how : fmt::format("{}; {}", how, said);
 }
 

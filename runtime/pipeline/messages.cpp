@@ -29,11 +29,13 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceCaps, name, description, free_bytes, sh
                                    memory_bytes_per_second, unusable)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeCaps, machine, ram_available_bytes, threads, devices,
                                    disk_free_bytes, disk_bytes_per_second, has_checkpoint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, cpus, threads, threads_chosen)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, cpus, threads, threads_chosen,
+                                   attached)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Working, what, done, total)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
 
 namespace {
@@ -64,6 +66,8 @@ void check(const Load& load) {
   check_range("the first layer", load.block.layers.begin, 0, max_layers - 1);
   check_range("the layers' end", load.block.layers.end, load.block.layers.begin + 1, max_layers);
   if (load.block.role != role_of_rank(load.rank, world_size)) throw Error("role and rank differ");
+  if (load.precision < HopPrecision::f32 || load.precision > HopPrecision::bf16)
+    throw Error("unknown precision");
   check_workload(load.block.workload);
 }
 

@@ -21,6 +21,7 @@ struct Welcome {
   std::vector<int> cpus;
   int threads = 1;
   bool threads_chosen = false;  // by the user, so not to be divided with other workers
+  bool attached = false;        // it ends with the command that started it
 };
 
 struct OpenModel {
@@ -49,6 +50,13 @@ struct Load {
 
 struct Loaded {};
 
+// Precedes an answer that takes long.
+struct Working {
+  std::string what;
+  Bytes done = 0;
+  Bytes total = 0;
+};
+
 // Answers any request, or ends a running stage.
 struct Failure {
   enum class Cause { own, input, neighbour };
@@ -59,7 +67,7 @@ struct Failure {
 
 // A message's place here is its kind on the wire.
 using Message = std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened,
-                             Probe, NodeCaps, Load, Loaded, Failure>;
+                             Probe, NodeCaps, Load, Loaded, Working, Failure>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
 

@@ -1,7 +1,6 @@
 #include "runtime/pipeline/model_location.hpp"
 
 #include "base/user_dirs.hpp"
-#include "runtime/import/model_source.hpp"
 
 namespace baton {
 
@@ -15,11 +14,11 @@ fs::path ModelLocation::likely_place(const fs::path& cache) const {
   return fs::is_regular_file(same_name, unreadable) ? same_name : folder;
 }
 
-fs::path ModelLocation::resolve(const fs::path& cache) const {
-  const fs::path place = likely_place(cache);
-  if (place != cache || !ckpt_dir.empty())
-    return resolve_model(place.string(), {}, {.cache = cache});
-  if (name.starts_with("hf:")) return resolve_model(name, {}, {.cache = cache});
+fs::path ModelLocation::resolve(const SourceOptions& options) const {
+  const fs::path place = likely_place(options.cache);
+  if (place != options.cache || !ckpt_dir.empty())
+    return resolve_model(place.string(), {}, options);
+  if (name.starts_with("hf:")) return resolve_model(name, {}, options);
   throw InputError("it has no {}; copy the model to that node, and set the node's ckpt_dir", path);
 }
 

@@ -17,6 +17,7 @@ namespace baton {
 struct WorkerOptions {
   std::optional<int> threads;       // by default the cores this process may use
   std::filesystem::path cache_dir;  // by default the user's
+  bool attached = false;            // tells coordinators that it ends with its parent process
 
   // Makes blocks of your own. By default they are layers of the GGUF the coordinator names.
   std::function<std::unique_ptr<BlockRunner>(const BlockSpec&)> make_block;

@@ -5,6 +5,11 @@
 #include "runtime/model/model_runner.hpp"
 
 namespace baton {
+namespace {
+
+constexpr Seconds progress_interval{1};
+
+}  // namespace
 
 WorkerSession::WorkerSession(WorkerContext& worker, Connection coordinator)
     : worker_(worker), coordinator_(std::move(coordinator)) {
@@ -47,6 +52,7 @@ void WorkerSession::serve() {
 }
 
 void WorkerSession::report(Failure::Cause cause, const char* message) {
+  if (coordinator_gone_.stop_requested()) return;
   // A neighbour leaving is also how every good run ends.
   if (cause != Failure::Cause::neighbour) worker_.options.log(message);
   try {
@@ -80,11 +86,20 @@ Welcome WorkerSession::welcome() const {
           .machine = machine_identity(),
           .cpus = cpus,
           .threads = worker_.options.threads.value_or(useful_threads(cpus)),
-          .threads_chosen = worker_.options.threads.has_value()};
+          .threads_chosen = worker_.options.threads.has_value(),
+          .attached = worker_.options.attached};
 }
 
 ModelOpened WorkerSession::open_model(const OpenModel& request) {
-  const auto path = request.location.resolve(worker_.options.cache_dir);
+  Instant due = after(progress_interval);
+  const auto progress = [&](std::string_view what, Bytes done, Bytes total) {
+    if (coordinator_gone_.stop_requested()) throw Error("cancelled");
+    if (Clock::now() < due) return;
+    due = after(progress_interval);
+    coordinator_.send(encode(Working{std::string(what), done, total}));
+  };
+  const auto path =
+      request.location.resolve({.cache = worker_.options.cache_dir, .progress = progress});
   TensorIndex index = read_gguf_index(path);
   std::erase_if(index.metadata.values,
                 [](const auto& entry) { return entry.first.starts_with("tokenizer."); });
@@ -109,7 +124,8 @@ void WorkerSession::load(const Load& request, std::uint32_t epoch) {
   if (!lease_) throw Error("busy with another coordinator");
   epoch_ = epoch;
   group_.emplace(worker_.network, worker_.listener,
-                 GroupSpec{request.group, request.members, request.rank, Topology::chain});
+                 GroupSpec{request.group, request.members, request.rank, Topology::chain},
+                 coordinator_gone_.get_token());
   group_->barrier(4 * worker_.network.timeout());  // no rank loads unless all can reach each other
 
   const Instant start = Clock::now();

@@ -90,6 +90,16 @@ TEST_CASE("a worker that is killed or frozen is named, and the others serve the 
   CHECK(user.run(short_run).code == 0);
 }
 
+TEST_CASE("a node that is down can still be retired") {
+  const SeededFile file({});
+  const User user;
+  const RunningWorker survivor(user);
+  const RunningWorker unreachable{User()};
+  user.write_cluster(balanced(file), {{survivor.address, "layers = '0:3'"},
+                                      {unreachable.address, "layers = '3:6'"}});
+  check_mentions(user.output_of({"retire", unreachable.address.text()}), {"single", "0:6"});
+}
+
 TEST_CASE("local workers end when their coordinator is killed") {
   const SeededFile file({});
   const User user;

@@ -122,6 +122,19 @@ TEST_CASE("a second coordinator is told that the worker is busy, and the first g
   CHECK(running.generate({{1}, 3}) == std::vector<Token>{1, 1, 1});
 }
 
+TEST_CASE("a start that is given up frees the worker at once") {
+  LocalCluster local(1, fragile_at(-1));
+  const Address& address = local.cluster.nodes[0].address;
+  {
+    Connection impatient = local.network.dial(address).get();
+    impatient.send(
+        encode(Load{"never joined", {address, {"127.0.0.1", 1}}, 0, {{3, 6}, StageRole::last}}));
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  Fleet fleet(local.network, local.cluster);
+  CHECK(Pipeline(fleet, local.even_plan(1), workload).generate({{1}, 1}).size() == 1);
+}
+
 TEST_CASE("a step from another plan is dropped, and a malformed one ends only its own session") {
   LocalCluster local(1, fragile_at(-1));
   const Address& address = local.cluster.nodes[0].address;
