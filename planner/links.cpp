@@ -6,18 +6,13 @@
 namespace baton {
 namespace {
 
-struct Link {
-  double delay_seconds;
-  double bytes_per_second;
-};
+constexpr double infinite = std::numeric_limits<double>::infinity();
+constexpr LinkCaps within_machine{50e-6, 2e9};
+constexpr LinkCaps gigabit_ethernet{500e-6, 117e6};
 
-constexpr Link within_machine{50e-6, 2e9};
-constexpr Link gigabit_ethernet{500e-6, 117e6};
-
-// A link is as slow as its slower end. What neither end states is hop_secs, or a typical link.
-Link link_between(const Cluster& cluster, const Node& a, const Node& b, bool same_machine) {
-  constexpr double infinite = std::numeric_limits<double>::infinity();
-  Link link = same_machine ? within_machine : gigabit_ethernet;
+// What the cluster file states comes first. A link is as slow as its slower end.
+LinkCaps with_settings(LinkCaps link, const Cluster& cluster, const Node& a, const Node& b) {
+  if (link.bytes_per_second == 0) return link;
   if (cluster.hop_seconds) link = {*cluster.hop_seconds, infinite};
   if (const auto delay = std::max(a.link_delay_seconds, b.link_delay_seconds)) {
     link.delay_seconds = *delay;
@@ -29,26 +24,35 @@ Link link_between(const Cluster& cluster, const Node& a, const Node& b, bool sam
   return link;
 }
 
-Timing crossing(Link link, double bytes_per_token, const Workload& workload) {
-  const double per_token = bytes_per_token / link.bytes_per_second;
-  return Timing::rounded(link.delay_seconds + per_token,
-                         link.delay_seconds + per_token * workload.prompt_tokens);
-}
-
 }  // namespace
 
+LinkCaps Links::link(std::size_t from, std::size_t to) const {
+  const NodeCaps& sender = caps_[from];
+  const bool same_machine = !sender.machine.empty() && sender.machine == caps_[to].machine;
+  const auto measured = to < sender.links.size() ? sender.links[to] : std::nullopt;
+  return with_settings(measured.value_or(same_machine ? within_machine : gigabit_ethernet),
+                       cluster_, cluster_.nodes[from], cluster_.nodes[to]);
+}
+
+Timing Links::busy_between(std::size_t from, std::size_t to) const {
+  const double rate = link(from, to).bytes_per_second;
+  if (rate == 0) return {infinite, infinite};
+  const int value_bytes = cluster_.nodes[from].precision == HopPrecision::f32 ? 4 : 2;
+  const double per_token = model_.hop_width * value_bytes / rate;
+  return Timing::rounded(per_token * workload_.decode_batch, per_token * workload_.prompt_tokens);
+}
+
 Timing Links::between(std::size_t from, std::size_t to) const {
-  const Node& sender = cluster_.nodes[from];
-  const bool same_machine =
-      !caps_[from].machine.empty() && caps_[from].machine == caps_[to].machine;
-  const int value_bytes = sender.precision == HopPrecision::f32 ? 4 : 2;
-  return crossing(link_between(cluster_, sender, cluster_.nodes[to], same_machine),
-                  model_.hop_width * value_bytes, workload_);
+  const double delay = link(from, to).delay_seconds;
+  return busy_between(from, to) + Timing::rounded(delay, delay);
 }
 
 Timing Links::to_coordinator(std::size_t node) const {
   const Node& end = cluster_.nodes[node];
-  return crossing(link_between(cluster_, end, end, end.address.is_loopback()), 0, workload_);
+  LinkCaps link = end.address.is_loopback() ? within_machine : gigabit_ethernet;
+  link.delay_seconds = caps_[node].coordinator_delay_seconds.value_or(link.delay_seconds);
+  const double delay = with_settings(link, cluster_, end, end).delay_seconds;
+  return Timing::rounded(delay, delay);
 }
 
 }  // namespace baton

@@ -16,8 +16,15 @@ class Links {
         const Workload& workload)
       : cluster_(cluster), caps_(caps), model_(model), workload_(workload) {}
 
-  // Hidden states from one node's stage to another's.
+  // Hidden states from one node's stage to another's: the delay and the time on the wire. Infinite
+  // if the two cannot reach each other.
   Timing between(std::size_t from, std::size_t to) const;
+
+  // The time on the wire alone, in which the link can carry nothing else.
+  Timing busy_between(std::size_t from, std::size_t to) const;
+
+  // The link as measured, or as the cluster file states it.
+  LinkCaps link(std::size_t from, std::size_t to) const;
 
   // Token ids between the coordinator and a node, in either direction.
   Timing to_coordinator(std::size_t node) const;

@@ -189,6 +189,7 @@ ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
     model.layers.push_back(price_layer(blocks.layers[i], model.experts_used));
     model.layers.back().cache = settle_cache(caches[i], i, model.width, cluster);
   }
+  list_kernels(model, blocks, index.metadata);
   const auto unknown = std::ranges::count_if(caches, [](const auto& cache) { return !cache; });
   if (unknown > 0 && !cluster.cache_bytes_per_layer_token) {
     const bool ignored = cluster.on_unknown_cache == OnUnknownCache::ignore;

@@ -8,6 +8,7 @@
 #include "planner/cache_shape.hpp"
 #include "planner/cluster.hpp"
 #include "planner/layer_range.hpp"
+#include "planner/model_kernels.hpp"
 #include "planner/tensor_index.hpp"
 
 namespace baton {
@@ -19,6 +20,7 @@ struct LayerCost {
   double dense_flops = 0;      // for one token, attention over the cache aside
   double expert_flops = 0;     // for one token, in the experts it uses
   CacheShape cache;
+  LayerKernels kernels;
 };
 
 // A checkpoint as placement sees it. Each tensor counts in one place, and a tied table in two.
@@ -33,6 +35,7 @@ struct ModelCost {
   Bytes unused_bytes = 0;
   std::vector<std::string> unused_tensors;
   double head_flops = 0;
+  std::optional<Kernel> head_kernel;
 
   std::int64_t width = 0;              // of the hidden state
   std::int64_t hop_width = 0;          // values a token between two stages
@@ -40,6 +43,9 @@ struct ModelCost {
   std::int64_t vocabulary = 0;
   int experts = 0;
   int experts_used = 0;
+
+  // The rung of precision_ladder to which weights are converted at load. They cannot be paged.
+  std::optional<TensorType> requantised_to;
 
   std::vector<std::string> notes;  // for the user: what had to be assumed
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "planner/kernel.hpp"
 
 namespace baton {
 
@@ -18,6 +19,16 @@ struct DeviceCaps {
   // Why baton cannot run on this device, such as a build without its back end. Then the figures
   // above were not measured. Empty for a usable device.
   std::string unusable;
+
+  // The model's own operations, where they were timed. The two rates above stand in for the rest.
+  KernelTimes kernel_times;
+};
+
+// One direction of a network link.
+struct LinkCaps {
+  double delay_seconds = 0;
+  double bytes_per_second = 0;  // 0 if no connection can be made
+  bool estimated = false;       // from the links of a sample
 };
 
 // What a node can do: measured by its worker, or taken from [node.assume].
@@ -34,6 +45,10 @@ struct NodeCaps {
   // Bytes of the checkpoint are already on this node's disk, so paging needs no free space.
   bool has_checkpoint = false;
   bool assumed = false;
+
+  // By node; empty where not measured.
+  std::vector<std::optional<LinkCaps>> links;
+  std::optional<double> coordinator_delay_seconds;
 };
 
 }  // namespace baton

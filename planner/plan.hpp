@@ -43,6 +43,7 @@ struct Stage {
 
   double seconds = 0;          // to decode one token
   double prefill_seconds = 0;  // for a typical prompt
+  double hop_seconds = 0;      // of a decode step, on to the next stage or the coordinator
 };
 
 // A node that holds a stage's layers and rank, laid out for its own devices, and serves nothing.
@@ -65,6 +66,21 @@ struct Plan {
   double link_seconds = 0;            // the hops' part of that
   double tokens_per_second = 0;       // all streams together
   double seconds_to_first_token = 0;  // after a typical prompt
+  int decode_batch = 1;  // streams that share a decode step; `seconds` are for one step
+
+  // How much better than this plan any other can be, as a share of the objective. It is proven, and
+  // 0 when the search was exact.
+  double optimality_gap = 0;
+
+  // What holds the pipeline back most: a stage, or the link out of it. `share` is of the critical
+  // path for one stream, and of the time it is busy for several.
+  struct Bottleneck {
+    std::size_t stage = 0;  // into `stages`
+    bool is_link = false;
+    double share = 0;
+  } bottleneck;
+
+  std::string requantised_to;  // the type that weights are converted to at load, if any
 
   std::vector<std::string> notes;  // for the user: assumptions and limits behind this plan
 };

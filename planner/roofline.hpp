@@ -1,7 +1,7 @@
 #pragma once
 
-// How long each part of a model takes on a device: the longer of reading its bytes and doing its
-// arithmetic.
+// How long each part of a model takes on a device: the sum of its measured kernels or, without
+// those, the longer of reading its bytes and doing its arithmetic. A `layer` is one of the model's.
 
 #include "planner/model_cost.hpp"
 #include "planner/node_caps.hpp"
@@ -13,7 +13,8 @@ namespace baton {
 Timing dense_time(const ModelCost& model, const LayerCost& layer, const DeviceCaps& device,
                   const Workload& workload);
 
-Timing expert_time(const LayerCost& layer, const DeviceCaps& device, const Workload& workload);
+Timing expert_time(const ModelCost& model, const LayerCost& layer, const DeviceCaps& device,
+                   const Workload& workload);
 
 // Reading a layer's experts from disk, on top of expert_time().
 Timing paging_time(const LayerCost& layer, double disk_bytes_per_second, const Workload& workload);
@@ -21,6 +22,6 @@ Timing paging_time(const LayerCost& layer, double disk_bytes_per_second, const W
 // Sending hidden states between a GPU and the CPU, one way.
 Timing device_copy_time(const ModelCost& model, const Workload& workload);
 
-Timing head_time(const ModelCost& model, const DeviceCaps& device);
+Timing head_time(const ModelCost& model, const DeviceCaps& device, const Workload& workload);
 
 }  // namespace baton

@@ -20,8 +20,8 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
       workload_(workload),
       scratch_(scratch_for(model, workload)),
       totals_(1),
-      head_on_cpu_(head_time(model, host.cpu)) {
-  if (host.gpu) head_on_gpu_ = head_time(model, *host.gpu);
+      head_on_cpu_(head_time(model, host.cpu, workload)) {
+  if (host.gpu) head_on_gpu_ = head_time(model, *host.gpu, workload);
   if (host.gpu) copy_ = device_copy_time(model, workload);
   for (const LayerCost& layer : model.layers) {
     Totals next = totals_.back();
@@ -29,11 +29,11 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
     next.cache += layer.cache.bytes(workload);
     next.experts += layer.expert_bytes;
     next.dense_on_cpu += dense_time(model, layer, host.cpu, workload);
-    next.experts_on_cpu += expert_time(layer, host.cpu, workload);
+    next.experts_on_cpu += expert_time(model, layer, host.cpu, workload);
     next.paging += paging_time(layer, host.disk_bytes_per_second, workload);
     if (host.gpu) {
       next.dense_on_gpu += dense_time(model, layer, *host.gpu, workload);
-      next.experts_on_gpu += expert_time(layer, *host.gpu, workload);
+      next.experts_on_gpu += expert_time(model, layer, *host.gpu, workload);
     }
     if (layer.expert_bytes > 0) next.expert_copies += copy_ + copy_;
     totals_.push_back(next);

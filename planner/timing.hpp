@@ -8,7 +8,7 @@ namespace baton {
 
 // Seconds that some part of the pipeline takes in each phase of a request.
 struct Timing {
-  double decode = 0;   // one token
+  double decode = 0;   // one step of Workload::decode_batch streams
   double prefill = 0;  // a typical prompt
 
   // Rounds to 2^-36 s. Sums of such figures are exact in any order, so plans that should tie do.

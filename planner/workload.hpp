@@ -13,6 +13,9 @@ struct Workload {
   int micro_batch = 256;  // the most tokens in one step
   int logit_rows = 1;     // the most positions of one step that reach the head
   TensorType cache_type = TensorType::parse("F16");
+  int decode_batch = 1;  // streams that share a decode step; the planner tries several
+
+  int prompt_steps() const { return (prompt_tokens + micro_batch - 1) / micro_batch; }
 };
 
 inline constexpr int max_context = 1 << 24;

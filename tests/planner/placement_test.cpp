@@ -159,8 +159,8 @@ TEST_CASE("a backed node gets a stage that its standby can hold too") {
   s.add_standby(3.5, 1);
   const Plan plan = s.planned();
   REQUIRE(plan.standbys.size() == 1);
-  CHECK(cuts(plan) == "n0=0:9 n1=9:12");
-  CHECK(plan.standbys[0].stage.layers == LayerRange{9, 12});
+  CHECK(cuts(plan) == "n1=0:3 n0=3:12");
+  CHECK(plan.standbys[0].stage.layers == LayerRange{0, 3});
   CHECK(plan.standbys[0].backs == Scenario::address(1));
 
   s.cluster.nodes[2].max_ram = 500 * megabyte;
