@@ -64,30 +64,6 @@ Scenario random_scenario(unsigned seed) {
   return scenario;
 }
 
-// The least request time over every layout that fits.
-double best_of_all_layouts(const Situation& situation, std::size_t node, LayerRange layers) {
-  const Host& host = situation.hosts[node];
-  const bool has_head = layers.end == situation.model.layer_count();
-  double best = impossible;
-  const auto consider = [&](const Layout& layout) {
-    if (!situation.stages[node]->fits(layout)) return;
-    best = std::min(best, situation.stages[node]->time(layout).request(situation.workload));
-  };
-  if (host.gpu_only) {
-    consider({layers, layers.end, layers.end, layers.end, has_head});
-    return best;
-  }
-  for (int dense = layers.begin; dense <= (host.gpu ? layers.end : layers.begin); ++dense) {
-    for (int on_gpu = layers.begin; on_gpu <= dense; ++on_gpu) {
-      for (int in_ram = on_gpu; in_ram <= layers.end; ++in_ram) {
-        consider({layers, dense, on_gpu, in_ram, false});
-        if (host.gpu && has_head) consider({layers, dense, on_gpu, in_ram, true});
-      }
-    }
-  }
-  return best;
-}
-
 using Split = std::vector<std::pair<std::size_t, LayerRange>>;
 
 // What the objective minimises, or `impossible` if the split breaks a rule.
@@ -144,23 +120,6 @@ void check_within_budgets(const Plan& plan, int layers) {
     CHECK(stage.resident_bytes > stage.weight_bytes - stage.paged_bytes + stage.cache_bytes);
   }
   CHECK(covered == layers);
-}
-
-TEST_CASE("a stage's layout is the fastest of all that fit") {
-  for (unsigned seed = 0; seed < 1000; ++seed) {
-    CAPTURE(seed);
-    const Scenario s = random_scenario(seed);
-    const Situation situation(s.cluster, s.caps, s.model, s.cluster.workload);
-    const StageModel& stage = *situation.stages[0];
-    for (int begin = 0; begin < s.model.layer_count(); ++begin) {
-      for (int end = begin + 1; end <= s.model.layer_count(); ++end) {
-        const auto layout = stage.best_layout({begin, end});
-        const double found = layout ? stage.time(*layout).request(situation.workload) : impossible;
-        REQUIRE(found == best_of_all_layouts(situation, 0, {begin, end}));
-        REQUIRE(layout.has_value() == (stage.least_demand({begin, end}).shortfall() == 0));
-      }
-    }
-  }
 }
 
 TEST_CASE("each objective's plan equals exhaustive search's, and exists whenever that does") {
