@@ -56,6 +56,7 @@ struct Cluster {
   std::optional<double> hop_seconds;
   std::optional<Bytes> cache_bytes_per_layer_token;
   OnUnknownCache on_unknown_cache = OnUnknownCache::fail;
+  std::vector<TensorType> precision_ladder;  // tried in order if the model does not fit as stored
 
   std::vector<Node> nodes;
   std::vector<std::string> notes;  // for the user: settings that were read but have no effect

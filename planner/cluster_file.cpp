@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "planner/blocks.hpp"
 #include "planner/device_choice.hpp"
+#include "planner/requantise.hpp"
 #include "planner/toml_section.hpp"
 
 namespace baton {
@@ -99,8 +100,13 @@ void read_objective(Cluster& cluster, const TomlSection& section) {
     workload.cache_type = TensorType::parse(name.ends_with('8') ? "q8_0" : name);
     if (name.ends_with('8')) note(cluster, fmt::format("kv_dtype \"{}\" is kept as q8_0", name));
   }
-  if (!section.texts("precision_ladder").empty()) {
-    note(cluster, "precision_ladder has no effect: weights keep the checkpoint's types");
+  for (const std::string& name : section.texts("precision_ladder")) {
+    if (const auto type = ladder_type(name)) {
+      cluster.precision_ladder.push_back(*type);
+    } else {
+      note(cluster,
+           fmt::format("precision_ladder skips {:.40?}, to which baton cannot convert", name));
+    }
   }
 }
 
