@@ -69,7 +69,8 @@ class Baton:
 
     def cluster(self, model: Path, nodes: Sequence[Table], **objective: object) -> Path:
         """Writes a cluster file. Nodes without an `addr` get a free one, and so a local worker."""
-        text = table_text({"model": str(model.resolve())})
+        top = {key: objective.pop(key) for key in ("seq", "gen") if key in objective}
+        text = table_text({"model": str(model.resolve()), **top})
         text += "[placement.objective]\n" + table_text(objective)
         for address, node in zip(free_addresses(len(nodes)), nodes, strict=True):
             text += "[[node]]\n" + table_text({"addr": address, **node})
@@ -92,12 +93,12 @@ class Baton:
         return figures
 
     @contextmanager
-    def worker(self, *arguments: str, prefix: Sequence[str] = ()) -> Iterator[tuple[str, int]]:
-        """Runs a worker, and gives its address and process id."""
-        command = [*prefix, str(self.program), "worker", "--listen", "127.0.0.1:0", "--attached"]
+    def worker(self, core: int | None = None) -> Iterator[tuple[str, int]]:
+        """Runs a worker, pinned to `core` if given, and gives its address and process id."""
+        command = [str(self.program), "worker", "--listen", "127.0.0.1:0", "--attached"]
+        if core is not None:
+            command = ["taskset", "-c", str(core), *command]
         pipe = subprocess.PIPE
-        with subprocess.Popen(
-            [*command, *arguments], stdin=pipe, stdout=pipe, text=True, env=self.env
-        ) as process:
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=self.env) as process:
             assert process.stdout is not None
             yield process.stdout.readline().split()[-1], process.pid

@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
 #include "runtime/model/model_runner.hpp"
 #include "runtime/pipeline/benchmark.hpp"
 #include "runtime/pipeline/deployment.hpp"
@@ -12,6 +12,7 @@ namespace {
 
 struct BenchOptions {
   std::string cluster = default_cluster_file;
+  bool refresh = false;
   int prompt_tokens = 512;
   int gen_tokens = 128;
   int streams = 1;
@@ -34,7 +35,8 @@ void bench_command(const BenchOptions& options) {
   workload.reply_tokens = options.gen_tokens;
 
   Network network(ClusterKey::load_or_create());
-  Deployment deployment(network, cluster, model, workload, fleet_options());
+  Deployment deployment(network, cluster, model, workload, fleet_options(),
+                        probe_options(options.refresh));
   say_running(deployment.plan());
   const Rates rates = measure_rates(deployment.pipeline(), workload, check_model(model, workload));
   if (options.json) {
@@ -56,6 +58,7 @@ void add_bench(CLI::App& app) {
       add_command(app, "bench", "Time prefill and decode on random tokens", bench_command);
   command.option_defaults()->always_capture_default();
   command.add_option("cluster", options.cluster, "Cluster file");
+  add_refresh_flag(command, options.refresh);
   command.add_option("--prompt-tokens", options.prompt_tokens, "For each stream")
       ->check(CLI::Range(1, max_context));
   command.add_option("--gen-tokens", options.gen_tokens, "For each stream")

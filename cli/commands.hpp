@@ -20,6 +20,10 @@ void add_worker(CLI::App& app);
 inline constexpr const char* default_cluster_file = "cluster.toml";
 inline constexpr const char* default_worker_address = "127.0.0.1:9100";
 
+inline void add_refresh_flag(CLI::App& command, bool& refresh) {
+  command.add_flag("--refresh", refresh, "Measure the nodes and links again");
+}
+
 // Adds a subcommand that calls `run` with the options it has parsed.
 template <typename Options>
 std::pair<CLI::App&, Options&> add_command(CLI::App& app, const char* name, const char* summary,

@@ -5,7 +5,8 @@
 #include "base/temp_dir.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
+#include "planner/fitted.hpp"
 #include "planner/glm_flash_index.hpp"
 #include "planner/report.hpp"
 #include "runtime/model/model_runner.hpp"
@@ -136,7 +137,7 @@ void demo_command(const std::string& manifest) {
   }
   print("== 1. Probe three local workers ==\n\n");
   Fleet fleet(network, cluster);
-  const std::vector<NodeCaps> caps = fleet.probe();
+  const std::vector<NodeCaps> caps = ClusterProbe(fleet).measure();
   print(caps_table(addresses, caps));
   show_planning(cluster, caps, index);
   show_pipeline(fleet, caps);

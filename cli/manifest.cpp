@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
 
 namespace baton::cli {
 namespace {

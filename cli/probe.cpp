@@ -5,7 +5,8 @@
 #include "base/user_dirs.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
+#include "planner/links_table.hpp"
 #include "planner/report.hpp"
 #include "probe/host.hpp"
 
@@ -31,6 +32,18 @@ Json device_json(const DeviceCaps& device) {
   return entry;
 }
 
+Json links_json(std::span<const Address> addresses, const NodeCaps& from) {
+  Json links = Json::array();
+  for (std::size_t to = 0; to < from.links.size(); ++to) {
+    const auto& link = from.links[to];
+    if (!link || link->estimated) continue;
+    links.push_back({{"to", addresses[to].text()},
+                     {"delay_seconds", link->delay_seconds},
+                     {"bytes_per_second", link->bytes_per_second}});
+  }
+  return links;
+}
+
 std::string caps_json(std::span<const Address> addresses, std::span<const NodeCaps> all_caps) {
   Json nodes = Json::array();
   for (const NodeCaps& caps : all_caps) {
@@ -42,7 +55,8 @@ std::string caps_json(std::span<const Address> addresses, std::span<const NodeCa
                      {"threads", caps.threads},
                      {"devices", devices},
                      {"disk_free_bytes", caps.disk_free_bytes},
-                     {"disk_bytes_per_second", caps.disk_bytes_per_second}});
+                     {"disk_bytes_per_second", caps.disk_bytes_per_second},
+                     {"links", links_json(addresses, caps)}});
   }
   return Json{{"nodes", nodes}}.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
@@ -58,9 +72,13 @@ void probe_command(const ProbeCommandOptions& options) {
         read_cluster(options.cluster.empty() ? default_cluster_file : options.cluster);
     std::erase_if(cluster.nodes, [](const Node& node) { return node.role == NodeRole::draining; });
     for (const Node& node : cluster.nodes) addresses.push_back(node.address);
-    caps = probe_cluster(cluster, cluster.folder / expand_home(cluster.model));
+    Network network(key_for(cluster));
+    Fleet fleet(network, cluster, fleet_options());
+    caps = ClusterProbe(fleet, probe_options(true), cluster.folder / expand_home(cluster.model))
+               .measure();
   }
-  print(options.json ? caps_json(addresses, caps) : caps_table(addresses, caps));
+  print(options.json ? caps_json(addresses, caps)
+                     : caps_table(addresses, caps) + links_table(addresses, caps));
 }
 
 }  // namespace

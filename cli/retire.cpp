@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
+#include "planner/fitted.hpp"
 #include "planner/report.hpp"
 
 namespace baton::cli {
@@ -9,29 +10,30 @@ namespace {
 struct RetireOptions {
   std::string address;
   std::string cluster = default_cluster_file;
+  bool refresh = false;
   bool json = false;
 };
 
-std::string report_on(const Cluster& cluster, const Address& address, bool json) {
-  const Survey survey(cluster);
+std::string report_on(const Cluster& cluster, const Address& address,
+                      const RetireOptions& options) {
+  const Survey survey = survey_cluster(cluster, options.refresh);
   const Plan before = survey.plan();
   const Retirement retirement =
       fitted(retire(cluster, survey.caps, survey.model, survey.workload, before, address));
-  return json ? plan_json(retirement.plan) : retirement_report(before, retirement);
+  return options.json ? plan_json(retirement.plan) : retirement_report(before, retirement);
 }
 
 void retire_command(const RetireOptions& options) {
   const Address address = Address::parse(options.address);
-  Cluster cluster = read_cluster(options.cluster);
+  const Cluster cluster = read_cluster(options.cluster);
   const std::size_t node = cluster.index_of(address);
   try {
-    print(report_on(cluster, address, options.json));
+    print(report_on(cluster, address, options));
   } catch (const LinkError& error) {
     if (error.peer() != address.text()) throw;
     say(fmt::format("note: {}; so only the plan without it is shown", error.what()));
-    cluster.nodes[node].role = NodeRole::draining;
-    Survey rest(cluster);
-    rest.cluster = without_node(cluster, node, rest.model.layer_count());
+    const int layers = price_model(read_index(model_file(cluster)), cluster).layer_count();
+    const Survey rest = survey_cluster(without_node(cluster, node, layers), options.refresh);
     const Plan after = rest.plan();
     print(options.json ? plan_json(after) : plan_table(after));
   }
@@ -45,6 +47,7 @@ void add_retire(CLI::App& app) {
       add_command(app, "retire", "Show the plan that follows when a node leaves", retire_command);
   command.add_option("address", options.address, "The node, as HOST:PORT")->required();
   command.add_option("--cluster", options.cluster, "Cluster file")->capture_default_str();
+  add_refresh_flag(command, options.refresh);
   command.add_flag("--json", options.json, "Print the plan that follows as JSON");
 }
 

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
 #include "runtime/model/model_runner.hpp"
 #include "runtime/pipeline/deployment.hpp"
 #include "runtime/text/tokenizer.hpp"
@@ -17,6 +17,7 @@ namespace {
 
 struct RunOptions {
   std::string cluster = default_cluster_file;
+  bool refresh = false;
   std::optional<std::string> prompt;
   std::optional<std::string> tokens;
   int max_tokens = 128;
@@ -109,7 +110,8 @@ void run_command(const RunOptions& options) {
   }
 
   Network network(ClusterKey::load_or_create());
-  Deployment deployment(network, cluster, model, workload, fleet_options());
+  Deployment deployment(network, cluster, model, workload, fleet_options(),
+                        probe_options(options.refresh));
   say_running(deployment.plan());
   if (std::filesystem::is_regular_file(options.logits))
     std::filesystem::resize_file(options.logits, 0);
@@ -133,6 +135,7 @@ void add_run(CLI::App& app) {
       add_command(app, "run", "Continue a prompt through the cluster", run_command);
   command.option_defaults()->always_capture_default();
   command.add_option("cluster", options.cluster, "Cluster file");
+  add_refresh_flag(command, options.refresh);
   auto* prompt = command.add_option("--prompt", options.prompt, "Text to continue");
   command.add_option("--tokens", options.tokens, "Token ids to continue, as 1,2,3; prints ids")
       ->excludes(prompt);

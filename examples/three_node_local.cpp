@@ -6,6 +6,7 @@
 #include "planner/fitted.hpp"
 #include "planner/report.hpp"
 #include "runtime/model/seeded_model.hpp"
+#include "runtime/pipeline/cluster_probe.hpp"
 #include "runtime/pipeline/pipeline.hpp"
 #include "runtime/pipeline/worker.hpp"
 
@@ -47,8 +48,8 @@ int main() try {
   for (int i = 0; i < 3; ++i) {
     cluster.nodes.push_back({workers.emplace_back(network, Address{"127.0.0.1"}, toy).address()});
   }
-  Fleet fleet(network, cluster, {.probe_duration = Seconds(0.2)});
-  const std::vector<NodeCaps> caps = fleet.probe();
+  Fleet fleet(network, cluster);
+  const std::vector<NodeCaps> caps = ClusterProbe(fleet, {.duration = Seconds(0.2)}).measure();
 
   // The planner prices layers from a tensor index. Any index with as many layers will do.
   const ModelCost model = price_model(SeededModel{.layers = 10}.index(), cluster);

@@ -9,6 +9,7 @@ baton_library(planner
   no_fit.cpp placement.cpp retirement.cpp roofline.cpp route_search.cpp situation.cpp
   stage_model.cpp
   # Results as text
+  links_table.cpp
   plan_json.cpp report.cpp text_table.cpp)
 target_link_libraries(baton_planner PUBLIC baton::base
                       PRIVATE ggml::ggml nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

@@ -58,6 +58,14 @@ std::vector<Device> list_devices() {
   return devices;
 }
 
+std::string build_description() {
+  std::string text = fmt::format("ggml {}", ggml_version());
+  for (const Device& device : list_devices()) {
+    text += fmt::format("; {} {}", device.name, ggml_backend_dev_description(device.handle));
+  }
+  return text;
+}
+
 Device find_device(std::string_view name) {
   std::string known;
   for (Device& device : list_devices()) {

@@ -18,6 +18,9 @@ struct Device {
 // The devices of every ggml back end this process has, the CPU first.
 std::vector<Device> list_devices();
 
+// ggml's version and the devices' models.
+std::string build_description();
+
 // Throws InputError, listing what there is.
 Device find_device(std::string_view name);
 

@@ -102,9 +102,10 @@ int useful_threads(const std::vector<int>& cpus, const fs::path& root) {
   return std::max(1, static_cast<int>(threads));
 }
 
+std::string host_name() { return system_value("/proc/sys/kernel/hostname"); }
+
 std::string machine_identity() {
-  return fmt::format("{}/{}", system_value("/proc/sys/kernel/hostname"),
-                     system_value("/proc/sys/kernel/random/boot_id"));
+  return fmt::format("{}/{}", host_name(), system_value("/proc/sys/kernel/random/boot_id"));
 }
 
 void return_free_memory() { malloc_trim(0); }

@@ -19,6 +19,8 @@ std::vector<int> allowed_cpus();
 // How many compute threads pay off on `cpus`: their physical cores, within any cgroup's quota.
 int useful_threads(const std::vector<int>& cpus, const std::filesystem::path& root = "/");
 
+std::string host_name();
+
 // The same for all processes of one running machine or container.
 std::string machine_identity();
 

@@ -1,11 +1,9 @@
 #include "probe/kernel_speed.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <random>
-#include <vector>
+#include <numeric>
 
-#include "base/error.hpp"
+#include "probe/kernel_graph.hpp"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -14,14 +12,11 @@
 namespace baton {
 namespace {
 
-constexpr std::int64_t row_length = 2048;
+constexpr std::size_t least_passes = 4;
+constexpr std::size_t graph_size = 1024;
 
-// Weights too large for the CPU's caches would raise the worker's peak memory above a small
-// stage's. So they are small, and thrown out of the caches before each pass.
-void evict_from_caches(const ggml_tensor& tensor) {
+void flush_from_caches(const char* begin, const char* end) {
   constexpr std::size_t line_bytes = 64;
-  const auto* begin = static_cast<const char*>(tensor.data);
-  const char* end = begin + ggml_nbytes(&tensor);
 #if defined(__x86_64__)
   for (const char* line = begin; line < end; line += line_bytes) _mm_clflush(line);
   _mm_mfence();
@@ -33,68 +28,85 @@ void evict_from_caches(const ggml_tensor& tensor) {
 #endif
 }
 
-void fill_randomly(ggml_tensor& tensor) {
-  std::mt19937 random;
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::vector<float> row(tensor.ne[0]);
-  std::ranges::generate(row, [&] { return uniform(random); });
-  const std::size_t row_bytes = tensor.nb[1];
-  const bool in_place = ggml_backend_buffer_is_host(tensor.buffer);
-  std::vector<std::byte> staging(in_place ? 0 : ggml_nbytes(&tensor));
-  std::byte* data = in_place ? static_cast<std::byte*>(tensor.data) : staging.data();
-  ggml_quantize_chunk(tensor.type, row.data(), data, 0, 1, tensor.ne[0], nullptr);
-  for (std::int64_t r = 1; r < tensor.ne[1]; ++r)
-    std::memcpy(data + r * row_bytes, data, row_bytes);
-  if (!in_place) ggml_backend_tensor_set(&tensor, data, 0, staging.size());
+// Two nodes that go ahead of the kernel on the CPU. The first flushes what a real step would find
+// in memory. The second starts the clock, by when every thread is awake, as it is in a real step.
+void flush_node(ggml_tensor* /*node*/, int thread, int threads, void* kernel) {
+  for (const ggml_tensor* tensor : static_cast<KernelGraph*>(kernel)->streamed) {
+    const auto* data = static_cast<const char*>(tensor->data);
+    const std::size_t size = ggml_nbytes(tensor);
+    flush_from_caches(data + size * thread / threads, data + size * (thread + 1) / threads);
+  }
 }
 
-Seconds time_product(const Backend& backend, ggml_type type, std::int64_t rows,
-                     std::int64_t columns, Seconds duration) {
-  const ggml_context_ptr weights = new_tensor_context(1);
-  ggml_tensor* matrix = ggml_new_tensor_2d(weights.get(), type, row_length, rows);
-  const auto weight_memory = allocate_tensors(*weights, backend.matrix_memory(*matrix));
-  if (backend.device().is_cpu()) prefer_huge_pages(weight_memory.get());
-  fill_randomly(*matrix);
+void clock_node(ggml_tensor* /*node*/, int thread, int /*threads*/, void* start) {
+  if (thread == 0) *static_cast<Instant*>(start) = Clock::now();
+}
 
-  constexpr std::size_t graph_size = 4;
+struct Passes {
+  std::vector<double> kernel;  // seconds, for each pass
+  std::vector<double> whole;   // with the flush
+};
+
+Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration) {
   const ggml_context_ptr context = new_tensor_context(graph_size);
-  ggml_tensor* input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, row_length, columns);
   ggml_cgraph* graph = ggml_new_graph_custom(context.get(), graph_size, false);
-  ggml_tensor* product = ggml_mul_mat(context.get(), matrix, input);
-  ggml_build_forward_expand(graph, product);
-  const auto scratch = allocate_tensors(*context, backend.plain_memory());
-  fill_randomly(*input);
-
-  std::vector<Seconds> passes;
-  for (const Instant end = after(duration); passes.size() < 3 || Clock::now() < end;) {
-    if (backend.device().is_cpu()) evict_from_caches(*matrix);
-    const Instant start = Clock::now();
+  const auto add_node = [&](ggml_custom_op_t run, void* data) {
+    ggml_build_forward_expand(graph, ggml_custom_4d(context.get(), GGML_TYPE_F32, 1, 1, 1, 1,
+                                                    nullptr, 0, run, GGML_N_TASKS_MAX, data));
+  };
+  Instant start;
+  if (backend.device().is_cpu()) {
+    add_node(flush_node, &kernel);
+    add_node(clock_node, &start);
+  }
+  for (ggml_tensor* result : kernel.results) ggml_build_forward_expand(graph, result);
+  const ggml_gallocr_ptr scratch(ggml_gallocr_new(backend.plain_memory()));
+  const auto run = [&] {
     if (ggml_backend_graph_compute(backend.get(), graph) != GGML_STATUS_SUCCESS) {
-      throw Error("device {} failed to multiply matrices", backend.device().name);
+      throw Error("device {} failed to compute", backend.device().name);
     }
     float first = 0;  // some back ends return before they are done, but none answers this early
-    ggml_backend_tensor_get(product, &first, 0, sizeof first);
-    passes.emplace_back(Clock::now() - start);
+    ggml_backend_tensor_get(kernel.results.back(), &first, 0, sizeof first);
+  };
+  if (!ggml_gallocr_alloc_graph(scratch.get(), graph)) throw Error("no memory to probe with");
+
+  const Instant end = after(duration);
+  run();  // touches the scratch memory for the first time
+  Passes passes;
+  while (passes.whole.size() < least_passes || Clock::now() < end) {
+    const Instant begun = start = Clock::now();
+    run();
+    const Instant now = Clock::now();
+    passes.kernel.push_back(Seconds(now - start).count());
+    passes.whole.push_back(Seconds(now - begun).count());
   }
-  std::ranges::sort(passes);
-  return passes[passes.size() / 2];
+  return passes;
+}
+
+double undisturbed(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() / 4];
 }
 
 }  // namespace
 
-double measure_gflops(const Backend& backend, Seconds duration) {
-  const std::int64_t rows = backend.device().is_cpu() ? 2048 : 16384;
-  const std::int64_t columns = backend.device().is_cpu() ? 128 : 512;
-  const Seconds pass = time_product(backend, GGML_TYPE_Q4_K, rows, columns, duration);
-  return 2e-9 * static_cast<double>(row_length * rows * columns) / pass.count();
-}
-
-double measure_memory_rate(const Backend& backend, int threads, Seconds duration) {
-  // Enough for a pass to dwarf waking the threads, and on a GPU to overflow its cache.
-  const Bytes bytes = backend.device().is_cpu() ? threads * (Bytes{12} << 20) : Bytes{256} << 20;
-  const auto rows = static_cast<std::int64_t>(bytes / ggml_row_size(GGML_TYPE_F32, row_length));
-  return static_cast<double>(bytes) /
-         time_product(backend, GGML_TYPE_F32, rows, 1, duration).count();
+// A short pass usually slips between two interruptions, and a short mean is ruled by them. So each
+// kernel's undisturbed time is stretched by what interruptions cost over all of the kernels.
+KernelTimes time_kernels(const Backend& backend, int threads, std::span<const Kernel> kernels,
+                         Seconds duration) {
+  KernelTimes times;
+  double spent = 0;
+  double needed = 0;
+  for (const Kernel& kernel : kernels) {
+    auto graph = build_kernel_graph(kernel, backend, threads);
+    if (!graph) continue;
+    const Passes passes = run_passes(backend, *graph, duration / kernels.size());
+    times[kernel] = undisturbed(passes.kernel) / graph->runs;
+    spent += std::reduce(passes.whole.begin(), passes.whole.end());
+    needed += undisturbed(passes.whole) * passes.whole.size();
+  }
+  for (auto& [kernel, seconds] : times) seconds *= spent / needed;
+  return times;
 }
 
 }  // namespace baton

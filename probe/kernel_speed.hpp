@@ -1,16 +1,16 @@
 #pragma once
 
+#include <span>
+
 #include "base/units.hpp"
+#include "planner/kernel.hpp"
 #include "probe/backend.hpp"
 
 namespace baton {
 
-// Each runs ggml's matrix product on the device for about `duration`, and takes the median pass.
-
-// On Q4_K weights and a prompt-sized batch.
-double measure_gflops(const Backend& backend, Seconds duration);
-
-// Bytes a second at which one token's product streams F32 weights from memory.
-double measure_memory_rate(const Backend& backend, int threads, Seconds duration);
+// Times each kernel that the device can run, in about `duration` together. Whatever slows the
+// device meanwhile, such as other programs or a CPU quota, is in the figures.
+KernelTimes time_kernels(const Backend& backend, int threads, std::span<const Kernel> kernels,
+                         Seconds duration);
 
 }  // namespace baton

@@ -18,6 +18,22 @@ ggml_backend_dev_props properties_of(const Device& device) {
   return properties;
 }
 
+// The two figures that describe a device whatever the model.
+void measure_speed(const Backend& backend, const ProbeOptions& options, DeviceCaps& caps) {
+  const Kernel compute{Kernel::Op::matrix, TensorType::parse("Q4_K"), 4096, 16384, 0, 256};
+  const Kernel memory{Kernel::Op::table, TensorType::parse("F32"), 2048, 1 << 20};
+  std::vector<Kernel> kernels = options.kernels;
+  kernels.insert(kernels.end(), {compute, memory});
+  const double share = backend.device().is_cpu() ? 0.8 : 0.3;
+  caps.kernel_times = time_kernels(backend, options.threads, kernels, options.duration * share);
+  if (!caps.kernel_times.contains(compute) || !caps.kernel_times.contains(memory)) {
+    throw Error("{} cannot multiply Q4_K and F32 matrices", caps.name);
+  }
+  caps.gflops = 2e-9 * compute.width * compute.rows * compute.tokens / caps.kernel_times[compute];
+  caps.memory_bytes_per_second =
+      sizeof(float) * memory.width * memory.rows / caps.kernel_times[memory];
+}
+
 DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram) {
   const ggml_backend_dev_props properties = properties_of(device);
   DeviceCaps caps{.name = device.name,
@@ -25,9 +41,7 @@ DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram)
                   .shares_ram = properties.type != GGML_BACKEND_DEVICE_TYPE_GPU};
   try {
     const Backend backend(device, options.threads);
-    const Seconds each = options.duration / (device.is_cpu() ? 3 : 8);
-    caps.gflops = measure_gflops(backend, each);
-    caps.memory_bytes_per_second = measure_memory_rate(backend, options.threads, each);
+    if (options.duration.count() > 0) measure_speed(backend, options, caps);
     // Asked now that the driver has taken its own share.
     caps.free_bytes = device.is_cpu() ? ram : properties_of(device).memory_free;
   } catch (const Error& error) {
@@ -70,7 +84,9 @@ NodeCaps probe_node(const ProbeOptions& options) {
     caps.devices.push_back(measure(device, options, caps.ram_available_bytes));
   }
   add_undriven_gpus(devices, options, caps);
-  caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration / 3);
+  if (options.duration.count() > 0) {
+    caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration * 0.2);
+  }
   return caps;
 }
 

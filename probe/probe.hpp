@@ -9,7 +9,8 @@ namespace baton {
 struct ProbeOptions {
   int threads = 1;
   std::filesystem::path checkpoint;  // the model's file, or the folder where it would be
-  Seconds duration{1.2};             // of the measurements together, for a node without GPUs
+  std::vector<Kernel> kernels;       // to time on each device, besides the two standard ones
+  Seconds duration{1.5};  // of the timings together, without GPUs; 0 only looks at what is free
   std::filesystem::path root = "/";  // where /proc and /sys are
 };
 

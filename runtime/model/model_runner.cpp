@@ -4,6 +4,7 @@
 #include <list>
 
 #include "planner/ggml_log.hpp"
+#include "planner/requantise.hpp"
 #include "runtime/model/architecture.hpp"
 
 namespace baton {
@@ -22,6 +23,12 @@ Batch largest_batch(const Workload& workload) {
   const int count = std::min(workload.micro_batch, workload.context);
   return {{{0, workload.context - count, count, std::min(count, workload.logit_rows)}},
           std::vector<Token>(count)};
+}
+
+std::optional<TensorType> rung_of(const BlockSpec& spec) {
+  const auto rung = ladder_type(spec.requantised_to);
+  if (rung || spec.requantised_to.empty()) return rung;
+  throw InputError("cannot convert weights to '{}'", spec.requantised_to);
 }
 
 struct Graph {
@@ -48,7 +55,7 @@ class ModelRunner::Stage {
       : architecture_(find_architecture(source.index().metadata)),
         model_(source),
         spec_(std::move(spec)),
-        weights_(source),
+        weights_(source, rung_of(spec_), spec_.threads),
         cache_(model_, spec_.workload) {
     const LayerRange layers = spec_.layers;
     if (spec_.layer_devices.empty()) spec_.layer_devices.assign(std::max(0, layers.size()), "cpu");

@@ -3,6 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <future>
+
+#include "planner/requantise.hpp"
 
 namespace baton {
 namespace {
@@ -37,8 +40,8 @@ ggml_tensor* Weights::get(const std::string& name, std::int64_t columns, std::in
   if (info == nullptr) throw InputError("the model has no tensor '{}'", name);
   check_tensor(*info, columns, rows);
 
-  const auto type =
-      use == WeightUse::vector ? GGML_TYPE_F32 : static_cast<ggml_type>(info->type.id);
+  const TensorType kept = rung_ ? requantised_type(*info, *rung_) : info->type;
+  const auto type = use == WeightUse::vector ? GGML_TYPE_F32 : static_cast<ggml_type>(kept.id);
   const ggml_context_ptr scratch = new_tensor_context(1);
   const ggml_tensor* shape = ggml_new_tensor_2d(scratch.get(), type, columns, rows);
   auto* memory = use == WeightUse::matrix ? backend.matrix_memory(*shape) : backend.plain_memory();
@@ -61,33 +64,55 @@ void Weights::check_all_seen() const {
   }
 }
 
-void Weights::fill(const Entry& entry, std::vector<std::byte>& staging) const {
+// Whole rows of the tensor, in the type that it has in memory.
+void Weights::read_rows(const Entry& entry, std::int64_t first, std::span<std::byte> into) const {
   const TensorInfo& info = *entry.info;
+  const auto stored = static_cast<ggml_type>(info.type.id);
+  const std::int64_t width = info.dim(0);
+  const Bytes stored_row = ggml_row_size(stored, width);
+  if (entry.tensor->type == stored) return source_.read(info, first * stored_row, into);
+
+  const Bytes kept_row = entry.tensor->nb[1];
+  const auto convert = [&](std::size_t begin, std::size_t end) {
+    std::vector<std::byte> bytes(stored_row);
+    std::vector<float> values(width);
+    for (std::size_t row = begin; row < end; ++row) {
+      const bool is_float = stored == GGML_TYPE_F32;
+      source_.read(info, (first + row) * stored_row,
+                   is_float ? std::as_writable_bytes(std::span(values)) : bytes);
+      if (!is_float) ggml_get_type_traits(stored)->to_float(bytes.data(), values.data(), width);
+      ggml_quantize_chunk(entry.tensor->type, values.data(), &into[row * kept_row], 0, 1, width,
+                          nullptr);
+    }
+  };
+  const std::size_t rows = into.size() / kept_row;
+  const std::size_t parts = std::min<std::size_t>(threads_, rows);
+  std::vector<std::future<void>> helpers;
+  for (std::size_t part = 1; part < parts; ++part) {
+    helpers.push_back(
+        std::async(std::launch::async, convert, rows * part / parts, rows * (part + 1) / parts));
+  }
+  convert(0, rows / parts);
+  for (auto& helper : helpers) helper.get();
+}
+
+void Weights::fill(const Entry& entry, std::vector<std::byte>& staging) const {
   ggml_tensor* tensor = entry.tensor;
-  const auto read_part = [&](Bytes offset, Bytes size) {
+  if (!entry.repacked && ggml_backend_buffer_is_host(tensor->buffer)) {
+    staging = std::vector<std::byte>();
+    return read_rows(entry, 0, {static_cast<std::byte*>(tensor->data), ggml_nbytes(tensor)});
+  }
+  const auto row_bytes = static_cast<std::int64_t>(tensor->nb[1]);
+  const std::int64_t rows = tensor->ne[1];
+  const std::int64_t chunk = entry.repacked ? rows : 1 + upload_chunk_bytes / row_bytes;
+  for (std::int64_t first = 0; first < rows; first += chunk) {
+    const std::size_t size = std::min(chunk, rows - first) * row_bytes;
     if (size > staging.size() || size <= staging.size() / 2) {
       staging = std::vector<std::byte>();  // so that the old and the new are never both held
       staging.resize(size);
     }
-    source_.read(info, offset, std::span(staging).first(size));
-  };
-
-  if (tensor->type != info.type.id) {
-    read_part(0, info.bytes());
-    std::vector<float> values(info.elements());
-    ggml_get_type_traits(static_cast<ggml_type>(info.type.id))
-        ->to_float(staging.data(), values.data(), info.elements());
-    ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
-  } else if (!entry.repacked && ggml_backend_buffer_is_host(tensor->buffer)) {
-    staging = std::vector<std::byte>();
-    source_.read(info, 0, {static_cast<std::byte*>(tensor->data), info.bytes()});
-  } else {
-    const Bytes chunk = entry.repacked ? info.bytes() : upload_chunk_bytes;
-    for (Bytes offset = 0; offset < info.bytes(); offset += chunk) {
-      const Bytes size = std::min(chunk, info.bytes() - offset);
-      read_part(offset, size);
-      ggml_backend_tensor_set(tensor, staging.data(), offset, size);
-    }
+    read_rows(entry, first, std::span(staging).first(size));
+    ggml_backend_tensor_set(tensor, staging.data(), first * row_bytes, size);
   }
 }
 
@@ -105,7 +130,7 @@ void Weights::load(const std::stop_token& stop) {
   order.reserve(entries_.size());
   for (const auto& [key, entry] : entries_) order.push_back(entry);
   std::ranges::sort(order, {}, [](const Entry& entry) {
-    const auto staged = static_cast<std::int64_t>(entry.repacked ? entry.info->bytes() : 0);
+    const auto staged = static_cast<std::int64_t>(entry.repacked ? ggml_nbytes(entry.tensor) : 0);
     return std::tuple(-staged, entry.info->file, entry.info->offset);
   });
   std::vector<std::byte> staging;

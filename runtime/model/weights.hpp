@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -20,7 +21,9 @@ enum class WeightUse {
 // load() then reads just those.
 class Weights {
  public:
-  explicit Weights(const TensorSource& source) : source_(source) {}
+  // With a `rung`, matrices are converted to it as they load, on `threads` threads.
+  Weights(const TensorSource& source, std::optional<TensorType> rung, int threads)
+      : source_(source), rung_(rung), threads_(threads) {}
 
   const TensorInfo* find(std::string_view name) const { return source_.find(name); }
 
@@ -53,9 +56,12 @@ class Weights {
     bool repacked;
   };
 
+  void read_rows(const Entry& entry, std::int64_t first, std::span<std::byte> into) const;
   void fill(const Entry& entry, std::vector<std::byte>& staging) const;
 
   const TensorSource& source_;
+  std::optional<TensorType> rung_;
+  int threads_;
   std::map<ggml_backend_buffer_type_t, Pool> pools_;
   std::map<std::pair<std::string, const Backend*>, Entry> entries_;
   std::set<std::string> seen_;

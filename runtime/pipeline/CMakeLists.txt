@@ -1,14 +1,18 @@
 baton_library(runtime
   benchmark.cpp
+  cluster_probe.cpp
   deployment.cpp
   fleet.cpp
+  link_meter.cpp
   local_worker.cpp
   messages.cpp
   model_location.cpp
   pipeline.cpp
+  probe_cache.cpp
   scheduler.cpp
   stage_runner.cpp
   step.cpp
+  survey.cpp
   worker.cpp
   worker_session.cpp)
 target_link_libraries(baton_runtime

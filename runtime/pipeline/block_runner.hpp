@@ -40,6 +40,7 @@ struct BlockSpec {
   std::vector<std::string> layer_devices;  // one for each layer; none means all on the CPU
   std::string head_device = "cpu";
   int threads = 1;
+  std::string requantised_to;  // a rung of precision_ladder; empty to keep the stored types
 };
 
 // The seam between the pipeline and a model. Implement it to pipeline blocks of your own. It is

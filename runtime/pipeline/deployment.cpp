@@ -1,18 +1,16 @@
 #include "runtime/pipeline/deployment.hpp"
 
-#include "planner/fitted.hpp"
-#include "planner/placement.hpp"
 #include "runtime/model/model_runner.hpp"
 
 namespace baton {
 
 Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSource& model,
-                       const Workload& workload, const FleetOptions& options) {
+                       const Workload& workload, const FleetOptions& options,
+                       const ClusterProbeOptions& probing) {
   check_model(model, workload);
-  const ModelCost cost = price_model(model.index(), cluster);
   fleet_.emplace(network, cluster, options);
   fleet_->open_model(model);
-  plan_ = fitted(baton::plan(cluster, fleet_->probe(), cost, workload));
+  plan_ = Survey(*fleet_, model.index(), workload, probing).plan();
   const Instant start = Clock::now();
   pipeline_.emplace(*fleet_, plan_, workload);
   load_time_ = Clock::now() - start;

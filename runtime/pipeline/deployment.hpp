@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/pipeline/pipeline.hpp"
+#include "runtime/pipeline/survey.hpp"
 
 namespace baton {
 
@@ -9,7 +10,8 @@ namespace baton {
 class Deployment {
  public:
   Deployment(Network& network, const Cluster& cluster, const TensorSource& model,
-             const Workload& workload, const FleetOptions& options = {});
+             const Workload& workload, const FleetOptions& options = {},
+             const ClusterProbeOptions& probing = {});
 
   const Plan& plan() const { return plan_; }
   Pipeline& pipeline() { return *pipeline_; }

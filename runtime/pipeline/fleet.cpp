@@ -8,7 +8,6 @@ namespace {
 
 // A dead worker is noticed within the network's timeout. These bound one that lives but is stuck.
 constexpr Seconds greeting_timeout{30};
-constexpr Seconds probe_timeout{300};
 constexpr Seconds open_timeout{24 * 3600};  // it may be downloading
 
 // How long a report about a neighbour waits for word from the neighbour itself.
@@ -56,20 +55,20 @@ Fleet::Member Fleet::reach(Network& network, const Address& address,
 }
 
 void Fleet::greet() {
-  for (const std::size_t node : member_nodes()) send(node, Hello{});
+  for (const std::size_t node : nodes()) send(node, Hello{});
   std::map<std::uint64_t, std::size_t> node_of_worker;
-  for (auto& [node, welcome] : gather<Welcome>(member_nodes(), greeting_timeout)) {
+  for (auto& [node, welcome] : gather<Welcome>(nodes(), greeting_timeout)) {
     const auto [first, is_new] = node_of_worker.emplace(welcome.worker, node);
     if (!is_new) throw InputError("{} and {} are the same worker", name(first->second), name(node));
     members_.at(node).welcome = std::move(welcome);
   }
 }
 
-std::vector<std::size_t> Fleet::member_nodes() const {
-  std::vector<std::size_t> nodes;
-  nodes.reserve(members_.size());
-  for (const auto& [node, member] : members_) nodes.push_back(node);
-  return nodes;
+std::vector<std::size_t> Fleet::nodes() const {
+  std::vector<std::size_t> numbers;
+  numbers.reserve(members_.size());
+  for (const auto& [node, member] : members_) numbers.push_back(node);
+  return numbers;
 }
 
 ModelLocation Fleet::location_for(std::size_t node, const std::filesystem::path& model_file) const {
@@ -84,9 +83,9 @@ ModelLocation Fleet::location_for(std::size_t node, const std::filesystem::path&
 
 void Fleet::open_model(const TensorSource& model) {
   const std::filesystem::path& file = model.index().files.front();
-  for (const std::size_t node : member_nodes()) send(node, OpenModel{location_for(node, file)});
+  for (const std::size_t node : nodes()) send(node, OpenModel{location_for(node, file)});
   const std::string ours = model.fingerprint();
-  for (const auto& [node, theirs] : gather<ModelOpened>(member_nodes(), open_timeout)) {
+  for (const auto& [node, theirs] : gather<ModelOpened>(nodes(), open_timeout)) {
     if (theirs.fingerprint == ours) continue;
     throw Error("{}: has a different model: its {} has fingerprint {}, and our {} has {}",
                 name(node), theirs.path, theirs.fingerprint, file.string(), ours);
@@ -100,30 +99,6 @@ int Fleet::threads(std::size_t node) const {
   const auto sharers = std::ranges::count_if(
       members_, [&](const auto& other) { return share_cores(own, other.second.welcome); });
   return std::max(1, own.threads / std::max(1, static_cast<int>(sharers)));
-}
-
-std::vector<NodeCaps> Fleet::probe(const std::filesystem::path& model_file) {
-  std::vector<NodeCaps> caps;
-  caps.reserve(cluster_.nodes.size());
-  for (const Node& node : cluster_.nodes) caps.push_back(node.assumed.value_or(NodeCaps{}));
-
-  for (std::vector<std::size_t> waiting = member_nodes(); !waiting.empty();) {
-    std::set<std::string> machines;
-    std::vector<std::size_t> round;
-    std::erase_if(waiting, [&](std::size_t node) {
-      if (!machines.insert(members_.at(node).welcome.machine).second) return false;
-      round.push_back(node);
-      return true;
-    });
-    for (const std::size_t node : round) {
-      send(node,
-           Probe{location_for(node, model_file), threads(node), options_.probe_duration.count()});
-    }
-    for (auto& [node, measured] : gather<NodeCaps>(round, probe_timeout)) {
-      caps[node] = std::move(measured);
-    }
-  }
-  return caps;
 }
 
 void Fleet::keep_only(const std::vector<std::size_t>& nodes) {

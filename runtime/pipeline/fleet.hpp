@@ -16,7 +16,6 @@ namespace baton {
 struct FleetOptions {
   // The `baton` program that gives a worker to each loopback node where nothing listens.
   std::filesystem::path worker_program;
-  Seconds probe_duration{1.2};
   Progress progress;  // of the workers' own downloads
 };
 
@@ -29,12 +28,16 @@ class Fleet {
 
   const Cluster& cluster() const { return cluster_; }
 
+  // The nodes that have a worker.
+  std::vector<std::size_t> nodes() const;
+
+  std::string name(std::size_t node) const { return cluster_.nodes[node].address.text(); }
+  const Welcome& welcome(std::size_t node) const { return members_.at(node).welcome; }
+  bool started(std::size_t node) const { return members_.at(node).process != nullptr; }  // by us
+  ModelLocation location_for(std::size_t node, const std::filesystem::path& model_file) const;
+
   // Has every worker open its copy of the model, and checks that it is this one.
   void open_model(const TensorSource& model);
-
-  // One entry for each node. Machines are measured at once, and workers on one machine in turn.
-  // `model_file`, if known, says which disk to measure.
-  std::vector<NodeCaps> probe(const std::filesystem::path& model_file = {});
 
   // The node's setting, else its worker's, else an equal share of the cores it has with others.
   int threads(std::size_t node) const;
@@ -71,9 +74,6 @@ class Fleet {
   void connect(Network& network);
   Member reach(Network& network, const Address& address, std::future<Connection> call) const;
   void greet();
-  std::vector<std::size_t> member_nodes() const;
-  ModelLocation location_for(std::size_t node, const std::filesystem::path& model_file) const;
-  std::string name(std::size_t node) const { return cluster_.nodes[node].address.text(); }
   std::map<std::size_t, Message> gather(const std::vector<std::size_t>& nodes, std::size_t kind,
                                         Seconds timeout);
   static LinkError explain(const Member& member, const LinkError& loss);

@@ -1,8 +1,7 @@
 #include "runtime/pipeline/messages.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "planner/blocks.hpp"
+#include "runtime/pipeline/caps_json.hpp"
 
 namespace baton {
 
@@ -11,29 +10,18 @@ using nlohmann::json;
 // nlohmann finds these by argument-dependent look-up, so they cannot be in an unnamed namespace.
 static void to_json(json& out, const Address& address) { out = address.text(); }
 static void from_json(const json& in, Address& to) { to = Address::parse(in.get<std::string>()); }
-static void to_json(json& out, const TensorType& type) { out = type.name(); }
-static void from_json(const json& in, TensorType& to) {
-  to = TensorType::parse(in.get<std::string>());
-}
-static void to_json(json& /*out*/, const Hello& /*empty*/) {}
-static void from_json(const json& /*in*/, Hello& /*empty*/) {}
-static void to_json(json& /*out*/, const Loaded& /*empty*/) {}
-static void from_json(const json& /*in*/, Loaded& /*empty*/) {}
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerRange, begin, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, context, streams, micro_batch, logit_rows, cache_type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlockSpec, layers, role, workload, layer_devices, head_device,
-                                   threads)
+                                   requantised_to, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelLocation, name, path, ckpt_dir)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceCaps, name, description, free_bytes, shares_ram, gflops,
-                                   memory_bytes_per_second, unusable)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeCaps, machine, ram_available_bytes, threads, devices,
-                                   disk_free_bytes, disk_bytes_per_second, has_checkpoint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, cpus, threads, threads_chosen,
-                                   attached)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, host, build, cpus, threads,
+                                   threads_chosen, attached)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasureLink, address)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Working, what, done, total)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
@@ -42,6 +30,7 @@ namespace {
 
 constexpr Bytes max_control_bytes = 4 * megabyte;
 constexpr int max_threads = 512;
+constexpr int max_kernels = 256;
 constexpr double max_probe_seconds = 60;
 
 template <typename T>
@@ -57,6 +46,7 @@ void check(const auto& /*needs no check*/) {}
 void check(const Probe& probe) {
   check_range("threads", probe.threads, 1, max_threads);
   check_range("the probe's time", probe.seconds, 0, max_probe_seconds);
+  check_range("the number of kernels", probe.kernels.size(), 0, max_kernels);
 }
 
 void check(const Load& load) {
@@ -78,6 +68,8 @@ Message decode_as(std::span<const std::byte> payload) {
     PayloadReader in(payload);
     read(in, message);
     in.expect_end();
+  } else if constexpr (std::is_empty_v<T>) {
+    PayloadReader(payload).expect_end();
   } else {
     if (payload.size() > max_control_bytes) throw Error("a control message is too large");
     const auto* text = reinterpret_cast<const char*>(payload.data());
@@ -104,6 +96,8 @@ Frame encode(const Message& message, std::uint32_t epoch) {
       PayloadWriter out;
       write(out, held);
       return out.take();
+    } else if constexpr (std::is_empty_v<T>) {
+      return std::vector<std::byte>();
     } else {
       const std::string text = json(held).dump(-1, ' ', false, json::error_handler_t::replace);
       const auto bytes = std::as_bytes(std::span(text));

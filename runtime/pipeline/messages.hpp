@@ -17,7 +17,9 @@ struct Hello {};
 
 struct Welcome {
   std::uint64_t worker = 0;  // random, to notice one worker under two addresses
-  std::string machine;
+  std::string machine;       // changes when the host restarts
+  std::string host;
+  std::string build;  // ggml's version and its devices, on which speeds depend
   std::vector<int> cpus;
   int threads = 1;
   bool threads_chosen = false;  // by the user, so not to be divided with other workers
@@ -37,8 +39,16 @@ struct ModelOpened {
 struct Probe {
   ModelLocation location;
   int threads = 1;
-  double seconds = 0;
+  double seconds = 0;  // 0 asks only what is free
+  std::vector<Kernel> kernels;
 };
+
+// Answered with LinkCaps, once the worker has pinged the one at `address`.
+struct MeasureLink {
+  Address address;
+};
+
+struct Pong {};
 
 struct Load {
   std::string group;
@@ -66,8 +76,9 @@ struct Failure {
 };
 
 // A message's place here is its kind on the wire.
-using Message = std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened,
-                             Probe, NodeCaps, Load, Loaded, Working, Failure>;
+using Message =
+    std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened, Probe,
+                 NodeCaps, MeasureLink, LinkCaps, Ping, Pong, Load, Loaded, Working, Failure>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
 

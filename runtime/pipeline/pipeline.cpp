@@ -28,7 +28,7 @@ BlockSpec block_of(const Stage& stage, int world_size, const Workload& workload,
 
 Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload)
     : fleet_(fleet),
-      scheduler_(workload, static_cast<int>(plan.stages.size())),
+      scheduler_(workload, static_cast<int>(plan.stages.size()), plan.decode_batch),
       step_timeout_(least_timeout + Seconds(plan.seconds_per_token * workload.micro_batch)) {
   const auto world_size = static_cast<int>(plan.stages.size());
   Load load{.group = fmt::format("{:016x}", random_id()),
@@ -45,6 +45,7 @@ Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload)
   for (const Stage& stage : plan.stages) {
     load.rank = stage.rank;
     load.block = block_of(stage, world_size, workload, fleet_.threads(stage.node));
+    load.block.requantised_to = plan.requantised_to;
     load.precision = fleet_.cluster().nodes[stage.node].precision;
     fleet_.send(stage.node, load, epoch);
   }
@@ -66,7 +67,7 @@ std::optional<PipelineEvent> Pipeline::next() {
     if (auto* row = std::get_if<LogitsRow>(&received->message)) return std::move(*row);
     const auto* result = std::get_if<StepResult>(&received->message);
     if (result == nullptr || received->node != nodes_.back()) {
-      throw LinkError(fleet_.cluster().nodes[received->node].address.text(), "spoke out of turn");
+      throw LinkError(fleet_.name(received->node), "spoke out of turn");
     }
     for (const Generated& generated : scheduler_.complete(*result))
       undelivered_.push_back(generated);

@@ -16,7 +16,10 @@ void Request::validate(const Workload& workload) const {
   sampling.validate();
 }
 
-Scheduler::Scheduler(const Workload& workload, int stages) : workload_(workload), stages_(stages) {}
+Scheduler::Scheduler(const Workload& workload, int stages, int decode_batch)
+    : workload_(workload),
+      stages_(stages),
+      decode_groups_((workload.streams + decode_batch - 1) / decode_batch) {}
 
 RequestId Scheduler::submit(Request request) {
   request.validate(workload_);
@@ -64,13 +67,13 @@ void Scheduler::add_run(Step& step, int slot) {
 
 std::optional<Step> Scheduler::next_step() {
   // One more than there are stages, so that the first has its next step before it is done.
-  if (std::ssize(flights_) > stages_) return std::nullopt;
+  if (std::ssize(flights_) >= std::max(stages_ + 1, decode_groups_)) return std::nullopt;
   admit();
   const auto replying =
       std::ranges::count_if(running_, [](const auto& entry) { return entry.second.has_replied(); });
   const bool may_decode = !separate_phases_ || replying == std::ssize(running_);
-  // Decoding streams are dealt into as many groups as there are stages, to keep each one busy.
-  const auto group_size = may_decode ? (replying + stages_ - 1) / stages_ : 0;
+  // Fewer streams than planned make smaller groups, not fewer, so that the stages stay busy.
+  const auto group_size = may_decode ? (replying + decode_groups_ - 1) / decode_groups_ : 0;
 
   Step step{.id = next_step_};
   const std::vector<int> slots = slots_by_age();

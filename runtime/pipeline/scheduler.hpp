@@ -33,7 +33,8 @@ struct Generated {
 // Decides what goes into the pipeline next. It does no I/O and knows every request's tokens.
 class Scheduler {
  public:
-  Scheduler(const Workload& workload, int stages);
+  // With every stream decoding, `decode_batch` of them share a step.
+  Scheduler(const Workload& workload, int stages, int decode_batch = 1);
 
   // Requests beyond the workload's streams wait their turn. Throws InputError.
   RequestId submit(Request request);
@@ -71,6 +72,7 @@ class Scheduler {
 
   Workload workload_;
   int stages_;
+  int decode_groups_;
   bool separate_phases_ = false;
   std::deque<Sequence> waiting_;
   std::map<int, Sequence> running_;  // by slot

@@ -83,4 +83,14 @@ void write(PayloadWriter& out, const LogitsRow& row) { out.put_array<float>(row.
 
 void read(PayloadReader& in, LogitsRow& row) { row.values = in.get_array<float>(); }
 
+void write(PayloadWriter& out, const Ping& ping) {
+  out.put<std::uint8_t>(ping.wants_reply ? 1 : 0);
+  out.put_array<std::uint8_t>(ping.padding);
+}
+
+void read(PayloadReader& in, Ping& ping) {
+  ping.wants_reply = in.get<std::uint8_t>() != 0;
+  ping.padding = in.get_array<std::uint8_t>();
+}
+
 }  // namespace baton

@@ -32,12 +32,20 @@ struct LogitsRow {
   std::vector<float> values;
 };
 
+// Times a link, so it is as cheap to read as a step.
+struct Ping {
+  bool wants_reply = true;
+  std::vector<std::uint8_t> padding;
+};
+
 // Writing throws Error for a hidden state beyond its precision's range.
 void write(PayloadWriter& out, const Step& step);
 void write(PayloadWriter& out, const StepResult& result);
 void write(PayloadWriter& out, const LogitsRow& row);
+void write(PayloadWriter& out, const Ping& ping);
 void read(PayloadReader& in, Step& step);
 void read(PayloadReader& in, StepResult& result);
 void read(PayloadReader& in, LogitsRow& row);
+void read(PayloadReader& in, Ping& ping);
 
 }  // namespace baton

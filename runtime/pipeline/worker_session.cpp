@@ -1,8 +1,10 @@
 #include "runtime/pipeline/worker_session.hpp"
 
+#include "probe/devices.hpp"
 #include "probe/host.hpp"
 #include "probe/probe.hpp"
 #include "runtime/model/model_runner.hpp"
+#include "runtime/pipeline/link_meter.hpp"
 
 namespace baton {
 namespace {
@@ -72,6 +74,10 @@ void WorkerSession::handle(const Frame& frame) {
     coordinator_.send(encode(open_model(*open)));
   } else if (const auto* measure = std::get_if<Probe>(&message)) {
     coordinator_.send(encode(probe(*measure)));
+  } else if (const auto* link = std::get_if<MeasureLink>(&message)) {
+    coordinator_.send(encode(measure_link(worker_.network, link->address)));
+  } else if (const auto* ping = std::get_if<Ping>(&message)) {
+    if (ping->wants_reply) coordinator_.send(encode(Pong{}));
   } else if (const auto* request = std::get_if<Load>(&message); request != nullptr && !stage_) {
     load(*request, frame.epoch);
     coordinator_.send(encode(Loaded{}, epoch_));
@@ -84,6 +90,8 @@ Welcome WorkerSession::welcome() const {
   const std::vector<int> cpus = allowed_cpus();
   return {.worker = worker_.identity,
           .machine = machine_identity(),
+          .host = host_name(),
+          .build = build_description(),
           .cpus = cpus,
           .threads = worker_.options.threads.value_or(useful_threads(cpus)),
           .threads_chosen = worker_.options.threads.has_value(),
@@ -111,8 +119,10 @@ ModelOpened WorkerSession::open_model(const OpenModel& request) {
 NodeCaps WorkerSession::probe(const Probe& request) const {
   const auto place = model_ ? model_->index().files.front()
                             : request.location.likely_place(worker_.options.cache_dir);
-  NodeCaps caps = probe_node(
-      {.threads = request.threads, .checkpoint = place, .duration = Seconds(request.seconds)});
+  NodeCaps caps = probe_node({.threads = request.threads,
+                              .checkpoint = place,
+                              .kernels = request.kernels,
+                              .duration = Seconds(request.seconds)});
   caps.has_checkpoint = place.extension() == ".gguf";
   return_free_memory();
   return caps;

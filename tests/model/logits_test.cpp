@@ -1,9 +1,11 @@
 #include <doctest/doctest.h>
 #include <ggml.h>
 
+#include <algorithm>
 #include <list>
 
 #include "planner/cache_shape.hpp"
+#include "planner/requantise.hpp"
 #include "runtime/model/model_runner.hpp"
 #include "tests/model/reference_model.hpp"
 #include "tests/support/seeded_file.hpp"
@@ -136,6 +138,23 @@ TEST_CASE("sequences keep to themselves through random batches, rollbacks and re
     const auto logits = stages.forward(batch);
     REQUIRE(logits.size() == expected.size());
     if (!logits.empty()) CHECK(relative_error(logits, expected) < float_tolerance);
+  }
+}
+
+TEST_CASE("requantising at load gives the bits of a file in that type, in the priced memory") {
+  const SeededModel model{.layers = 2, .tied = true, .type = TensorType::parse("F32")};
+  const SeededFile wide(model);
+  const Batch batch{{{0, 0, 20, 20}}, seeded_tokens(20)};
+  for (const char* rung : {"Q8_0", "Q4_K", "MXFP4"}) {
+    const auto type = TensorType::parse(rung);
+    const SeededFile narrow(model, [&](TensorIndex& index) { index = requantised(index, type); });
+    ModelRunner stored(narrow.source, {.layers = {0, 2}, .workload = workload, .threads = 2});
+    ModelRunner converted(
+        wide.source,
+        {.layers = {0, 2}, .workload = workload, .threads = 2, .requantised_to = rung});
+    CHECK(std::ranges::equal(converted.forward(batch, {}), stored.forward(batch, {})));
+    CHECK(converted.weight_bytes() ==
+          price_requantised(wide.source.index(), {}, type).checkpoint_bytes());
   }
 }
 

@@ -42,7 +42,7 @@ TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
                               StepResult{4, {1, 2}},
                               sample_load,
                               Welcome{1, "desk", {0, 1}},
-                              Hello{},
+                              Ping{},
                               NodeCaps{.devices = {{"cpu"}}}};
   std::mt19937 random(1);
   for (const Message& message : messages) {

@@ -55,7 +55,7 @@ TEST_CASE("however requests interleave, each gets the reply it would get alone")
     const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
     const Workload workload{
         .context = 30, .streams = up_to(5), .micro_batch = up_to(9), .logit_rows = up_to(5)};
-    Scheduler scheduler(workload, up_to(4));
+    Scheduler scheduler(workload, up_to(4), up_to(workload.streams));
     if (seed % 5 == 0) scheduler.separate_phases();
     FakeStages stages;
     std::deque<Step> flying;

@@ -83,10 +83,12 @@ TEST_CASE("settings without an effect load, and each gets one note") {
       "ssh = 'x'\ngroup = 'g'\nphase = 'decode'\nrng_seed = 1\nkv_cache = 'host'\n"
       "precision = 'f8e4m3'\n";
   const Cluster cluster = read_text(
-      "[placement.objective]\nprecision_ladder = ['f16', 'mxfp4']\n"
+      "[placement.objective]\nprecision_ladder = ['f16', 'f6e3m2', 'int8']\n"
       "[discover]\nssh_hosts = ['b']\nport = 9100\n" +
       one_node + idle + "[[node]]\naddr = 'b:1'\n" + idle);
   CHECK(cluster.notes.size() == 8);
+  CHECK(cluster.precision_ladder ==
+        std::vector{TensorType::parse("f16"), TensorType::parse("q8_0")});
   CHECK(cluster.nodes.at(0).precision == HopPrecision::f32);
   CHECK(read_text("[discover]\nsubnet = '10.0.0.0/24'").nodes.empty());
 }

@@ -1,1 +1,1 @@
-baton_test(probe SOURCES probe_test.cpp LIBRARIES baton::probe)
+baton_test(probe SOURCES link_sample_test.cpp probe_test.cpp LIBRARIES baton::probe)

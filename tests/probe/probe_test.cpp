@@ -4,6 +4,7 @@
 
 #include "base/temp_dir.hpp"
 #include "probe/host.hpp"
+#include "probe/kernel_speed.hpp"
 #include "tests/support/mentions.hpp"
 
 namespace baton::testing {
@@ -50,6 +51,22 @@ TEST_CASE("threads are physical cores, within the quota, and at least one") {
   root.write("proc/self/cgroup", "0::/\n");
   root.write("sys/fs/cgroup/cpu.max", "50000 100000\n");
   CHECK(useful_threads({0, 1, 2, 3}, root.path()) == 1);
+}
+
+TEST_CASE("each kind of kernel is timed, and one that ggml would abort on is left out") {
+  const auto type = TensorType::parse;
+  const std::vector<Kernel> good{{Kernel::Op::matrix, type("IQ1_S"), 512, 300, 0, 3},
+                                 {Kernel::Op::table, type("Q6_K"), 256, 100000},
+                                 {Kernel::Op::attention, type("Q8_0"), 64, 8, 2, 70},
+                                 {Kernel::Op::glue, type("F32"), 100, 333, 0, 2}};
+  const std::vector<Kernel> bad{{Kernel::Op::matrix, type("Q4_K"), 100, 8},
+                                {Kernel::Op::matrix, type("I32"), 64, 8},
+                                {Kernel::Op::attention, type("F16"), 64, 8, 3},
+                                {Kernel::Op::glue, type("F32"), 64, -1}};
+  const Backend cpu(find_device("cpu"), 1);
+  const KernelTimes times = time_kernels(cpu, 1, good, Seconds(0));
+  for (const Kernel& kernel : good) CHECK(times.at(kernel) > 0);
+  CHECK(time_kernels(cpu, 1, bad, Seconds(0)).empty());
 }
 
 TEST_CASE("a probe measures the CPU and the disk, and shows a GPU that it cannot drive") {

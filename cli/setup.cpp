@@ -1,10 +1,10 @@
-#include "cli/survey.hpp"
+#include "cli/setup.hpp"
 
 #include <algorithm>
 
+#include "base/user_dirs.hpp"
 #include "cli/console.hpp"
 #include "planner/cluster_file.hpp"
-#include "planner/placement.hpp"
 #include "planner/report.hpp"
 #include "runtime/import/model_source.hpp"
 
@@ -29,11 +29,14 @@ FleetOptions fleet_options() {
           .progress = progress_line()};
 }
 
-std::vector<NodeCaps> probe_cluster(const Cluster& cluster, const std::filesystem::path& model) {
+ClusterProbeOptions probe_options(bool refresh) {
+  return {cache_dir() / "measurements.json", refresh};
+}
+
+ClusterKey key_for(const Cluster& cluster) {
   const bool contacts =
       std::ranges::any_of(cluster.nodes, [](const Node& node) { return !node.assumed; });
-  Network network(contacts ? ClusterKey::load_or_create() : ClusterKey::generate());
-  return Fleet(network, cluster, fleet_options()).probe(model);
+  return contacts ? ClusterKey::load_or_create() : ClusterKey::generate();
 }
 
 void say_running(const Plan& plan) {
@@ -41,19 +44,24 @@ void say_running(const Plan& plan) {
   say(plan_table(plan) + note + '\n');
 }
 
-Survey::Survey(Cluster surveyed) : cluster(std::move(surveyed)) {
+Survey survey_cluster(const Cluster& cluster, bool refresh) {
   const TensorIndex index = read_index(model_file(cluster));
-  model = price_model(index, cluster);
-  workload = workload_for(cluster, index);
-  caps = probe_cluster(cluster, index.files.empty() ? "" : index.files.front());
-  for (std::size_t node = 0; node < caps.size() && !index.files.empty(); ++node) {
-    const bool probed = !caps[node].machine.empty();
-    if (!probed || caps[node].has_checkpoint || cluster.model.starts_with("hf:")) continue;
-    say(fmt::format("note: {} has no {}", cluster.nodes[node].address.text(),
+  price_model(index,
+              cluster);  // a model that cannot be priced is refused before any node is called
+  Network network(key_for(cluster));
+  Fleet fleet(network, cluster, fleet_options());
+  Survey survey(fleet, index, workload_for(cluster, index), probe_options(refresh));
+  for (const std::size_t node : fleet.nodes()) {
+    if (index.files.empty() || survey.caps[node].has_checkpoint || cluster.model.starts_with("hf:"))
+      continue;
+    say(fmt::format("note: {} has no {}", fleet.name(node),
                     index.files.front().filename().string()));
   }
+  if (const auto hours = static_cast<int>(survey.age_of_figures / std::chrono::hours(1));
+      hours > 0) {
+    say(fmt::format("note: speeds were measured {} h ago; --refresh measures them again", hours));
+  }
+  return survey;
 }
-
-Plan Survey::plan() const { return fitted(baton::plan(cluster, caps, model, workload)); }
 
 }  // namespace baton::cli
