@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "planner/device_choice.hpp"
 
@@ -36,29 +38,64 @@ const DeviceCaps& require_device(const Node& node, const NodeCaps& caps, std::st
   return *found;
 }
 
-// Fastest first; decoding is bound by memory bandwidth.
-std::vector<std::string> usable_gpus(const NodeCaps& caps) {
-  std::vector<DeviceCaps> gpus;
-  std::ranges::copy_if(caps.devices, std::back_inserter(gpus), is_usable_gpu);
+// Decoding is bound by memory bandwidth.
+void sort_fastest_first(std::vector<DeviceCaps>& gpus) {
   std::ranges::sort(gpus, {}, [](const DeviceCaps& gpu) {
-    return std::pair(-gpu.memory_bytes_per_second, gpu.name);
+    return std::tuple(-gpu.memory_bytes_per_second, unlimited - gpu.free_bytes, gpu.name);
   });
-  std::vector<std::string> names(gpus.size());
-  std::ranges::transform(gpus, names.begin(), &DeviceCaps::name);
-  return names;
 }
 
-Host with_devices(const Node& node, const NodeCaps& caps) {
-  const DeviceChoice choice = DeviceChoice::parse(node.device);
-  std::vector<std::string> gpus = choice.gpus;
-  const bool any_gpu = choice.best_found || gpus == std::vector<std::string>{"gpu"};
-  if (auto found = usable_gpus(caps); any_gpu && !found.empty()) gpus = std::move(found);
+// For a node that names none. It leaves alone those that its neighbours name, if there are others.
+std::vector<DeviceCaps> found_gpus(const NodeCaps& caps, const std::set<std::string>& named) {
+  std::vector<DeviceCaps> gpus;
+  std::ranges::copy_if(caps.devices, std::back_inserter(gpus), is_usable_gpu);
+  const auto is_named = [&](const DeviceCaps& gpu) { return named.contains(gpu.name); };
+  if (!std::ranges::all_of(gpus, is_named)) std::erase_if(gpus, is_named);
+  if (gpus.empty()) return gpus;
 
-  Host host{.cpu = require_device(node, caps, "cpu"), .gpu_only = !choice.cpu};
-  for (const std::string& name : gpus) {
-    const DeviceCaps& gpu = require_device(node, caps, name);
-    if (!host.gpu) host.gpu = gpu;
-    if (name != host.gpu->name) host.idle_gpus.push_back(name);
+  // Two back ends may list the same card, whose memory must not count twice.
+  sort_fastest_first(gpus);
+  const DeviceCaps best = gpus.front();
+  const std::string back_end = best.name.substr(0, best.name.find(':') + 1);
+  std::erase_if(gpus, [&](const DeviceCaps& gpu) {
+    return gpu.name != best.name &&
+           (!gpu.name.starts_with(back_end) || gpu.shares_ram || best.shares_ram);
+  });
+  if (gpus.size() > max_gpus) gpus.resize(max_gpus);
+  return gpus;
+}
+
+std::vector<DeviceCaps> chosen_gpus(const Node& node, const NodeCaps& caps,
+                                    const std::set<std::string>& named_on_machine) {
+  const DeviceChoice choice = DeviceChoice::parse(node.device);
+  std::vector<std::string> names = choice.gpus;
+  if (choice.best_found || names == std::vector<std::string>{"gpu"}) {
+    const std::vector<DeviceCaps> found = found_gpus(caps, named_on_machine);
+    if (!found.empty()) names.resize(choice.best_found ? found.size() : 1);
+    for (std::size_t i = 0; i < std::min(names.size(), found.size()); ++i) names[i] = found[i].name;
+  }
+  std::vector<DeviceCaps> gpus;
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    gpus.push_back(require_device(node, caps, name));
+  }
+  if (gpus.size() > max_gpus) {
+    throw InputError("node {} names more than the limit of {} GPUs", node.address.text(), max_gpus);
+  }
+  if (const auto unified = std::ranges::find(gpus, true, &DeviceCaps::shares_ram);
+      unified != gpus.end() && gpus.size() > 1) {
+    throw InputError("node {} cannot use {} with another GPU, since it shares the CPU's RAM",
+                     node.address.text(), unified->name);
+  }
+  sort_fastest_first(gpus);
+  return gpus;
+}
+
+Host with_devices(const Node& node, const NodeCaps& caps,
+                  const std::set<std::string>& named_on_machine) {
+  Host host{.cpu = require_device(node, caps, "cpu"),
+            .gpu_only = !DeviceChoice::parse(node.device).cpu};
+  for (DeviceCaps& gpu : chosen_gpus(node, caps, named_on_machine)) {
+    host.gpus.push_back({std::move(gpu)});
   }
   host.disk_rate_assumed = !(caps.disk_bytes_per_second > 0);
   host.disk_bytes_per_second =
@@ -94,20 +131,30 @@ Bytes ram_after_reserve(const Cluster& cluster, Bytes available) {
 
 std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> caps) {
   BATON_ASSERT(caps.size() == cluster.nodes.size());
+  const auto machine_of = [&](std::size_t i) {
+    return caps[i].machine.empty() ? fmt::format("node {}", i) : "machine " + caps[i].machine;
+  };
+  std::map<std::string, std::set<std::string>> named_gpus;  // by machine
+  for (std::size_t i = 0; i < caps.size(); ++i) {
+    if (cluster.nodes[i].role == NodeRole::draining) continue;
+    const DeviceChoice choice = DeviceChoice::parse(cluster.nodes[i].device);
+    named_gpus[machine_of(i)].insert(choice.gpus.begin(), choice.gpus.end());
+  }
+
   std::vector<Host> hosts(caps.size());
   std::map<std::pair<std::string, std::string>, std::vector<Claim>> claims;  // by machine and part
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     const Node& node = cluster.nodes[i];
     if (node.role == NodeRole::draining) continue;
-    Host& host = hosts[i] = with_devices(node, caps[i]);
-    const std::string machine =
-        caps[i].machine.empty() ? fmt::format("node {}", i) : "machine " + caps[i].machine;
+    const std::string machine = machine_of(i);
+    Host& host = hosts[i] = with_devices(node, caps[i], named_gpus[machine]);
 
     claims[{machine, "ram"}].push_back({&host.ram_budget,
                                         ram_after_reserve(cluster, caps[i].ram_available_bytes),
                                         node.max_ram.value_or(unlimited)});
-    if (host.gpu)
-      claims[{machine, host.gpu->name}].push_back({&host.gpu_budget, host.gpu->free_bytes});
+    for (auto& [gpu, budget] : host.gpus) {
+      claims[{machine, gpu.name}].push_back({&budget, gpu.free_bytes});
+    }
     if (caps[i].has_checkpoint) {
       host.disk_budget = unlimited;
     } else {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "planner/cluster.hpp"
@@ -10,21 +8,25 @@
 
 namespace baton {
 
+inline constexpr int max_gpus = 16;  // that one node drives
+
 // What one node may use: the devices its settings allow, and its share of its machine.
 struct Host {
+  struct Gpu {
+    DeviceCaps caps;
+    Bytes budget = 0;  // with unified memory, what it holds comes out of ram_budget too
+  };
+
   DeviceCaps cpu;
-  std::optional<DeviceCaps> gpu;
+  std::vector<Gpu> gpus;  // fastest first; one with unified memory is alone
   bool gpu_only = false;  // no layer may run on the CPU
 
   Bytes ram_budget = 0;
-  Bytes gpu_budget = 0;  // what a GPU with unified memory holds comes out of ram_budget too
   Bytes disk_budget = 0;
   double disk_bytes_per_second = 0;
-
   bool disk_rate_assumed = false;
-  std::vector<std::string> idle_gpus;  // allowed and usable, but a node drives one GPU
 
-  bool has_vram() const { return gpu && !gpu->shares_ram; }
+  bool has_unified_gpu() const { return !gpus.empty() && gpus.front().caps.shares_ram; }
 };
 
 // One for each node; a draining node's is empty. Throws InputError if a node lacks its device or

@@ -170,11 +170,6 @@ void add_notes(Plan& plan, const Situation& situation) {
                                        stage.address.text(),
                                        format_bytes(host.disk_bytes_per_second)));
     }
-    if (!host.idle_gpus.empty()) {
-      plan.notes.push_back(
-          fmt::format("{} leaves {} idle: a node drives one GPU, so list one for each",
-                      stage.address.text(), fmt::join(host.idle_gpus, ", ")));
-    }
   }
   if (situation.cluster.policy != Policy::automatic) return;
   if (!can_try_any_order(situation.candidates.size(), situation.model.layer_count())) {

@@ -16,6 +16,14 @@ struct DeviceSpan {
   LayerRange layers;
 };
 
+// What a stage holds on one GPU.
+struct GpuShare {
+  std::string device;
+  Bytes weight_bytes = 0;
+  Bytes resident_bytes = 0;  // weights, cache and scratch
+  Bytes budget_bytes = 0;
+};
+
 // One node's part of the pipeline.
 struct Stage {
   std::size_t node = 0;  // into Cluster::nodes
@@ -25,11 +33,13 @@ struct Stage {
 
   std::vector<DeviceSpan> devices;  // cover `layers`, in order
   std::string head_device;          // empty except on the last stage
+  std::vector<GpuShare> gpus;       // those it uses
 
   // Which layers have their routed experts where. All are empty on a stage without any.
   LayerRange experts_on_gpu;
   LayerRange experts_in_ram;
   LayerRange experts_on_disk;
+  double kept_share = 0;  // of the experts of the first layer on disk, what stays in RAM
 
   Bytes weight_bytes = 0;  // resident or paged
   Bytes paged_bytes = 0;
@@ -37,7 +47,7 @@ struct Stage {
   Bytes resident_bytes = 0;  // all it holds in memory: weights, cache and scratch
   Bytes budget_bytes = 0;
 
-  // The part of resident_bytes and of budget_bytes that is a GPU's own memory.
+  // The part of resident_bytes and of budget_bytes that is the GPUs' own memory.
   Bytes vram_bytes = 0;
   Bytes vram_budget_bytes = 0;
 

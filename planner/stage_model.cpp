@@ -8,8 +8,15 @@
 namespace baton {
 namespace {
 
-bool uses_gpu(const Layout& layout) {
-  return layout.gpu_end > layout.layers.begin || layout.head_on_gpu;
+// The furthest cut from `begin` to `end` that `reaches` accepts. It accepts `begin`, and nothing
+// after a cut that it refuses.
+template <typename Reaches>
+int furthest(int begin, int end, Reaches reaches) {
+  if (reaches(end)) return end;
+  for (int span = end - begin; span > 1; span -= span / 2) {
+    begin += reaches(begin + span / 2) ? span / 2 : 0;
+  }
+  return begin;
 }
 
 }  // namespace
@@ -19,128 +26,201 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
       model_(model),
       workload_(workload),
       scratch_(scratch_for(model, workload)),
-      totals_(1),
-      head_on_cpu_(head_time(model, host.cpu, workload)) {
-  if (host.gpu) head_on_gpu_ = head_time(model, *host.gpu, workload);
-  if (host.gpu) copy_ = device_copy_time(model, workload);
+      disk_budget_(host.gpu_only || model.requantised_to ? 0 : host.disk_budget),
+      copy_(device_copy_time(model, workload)),
+      cpu_(times_on(host.cpu)) {
+  for (const Host::Gpu& gpu : host.gpus) gpus_.push_back(times_on(gpu.caps));
   for (const LayerCost& layer : model.layers) {
-    Totals next = totals_.back();
-    next.dense += layer.dense_bytes;
-    next.cache += layer.cache.bytes(workload);
-    next.experts += layer.expert_bytes;
-    next.dense_on_cpu += dense_time(model, layer, host.cpu, workload);
-    next.experts_on_cpu += expert_time(model, layer, host.cpu, workload);
-    next.paging += paging_time(layer, host.disk_bytes_per_second, workload);
-    if (host.gpu) {
-      next.dense_on_gpu += dense_time(model, layer, *host.gpu, workload);
-      next.experts_on_gpu += expert_time(model, layer, *host.gpu, workload);
-    }
-    if (layer.expert_bytes > 0) next.expert_copies += copy_ + copy_;
-    totals_.push_back(next);
+    const Bytes cache = layer.cache.bytes(workload);
+    held_.add(layer.dense_bytes + cache);
+    cache_.add(cache);
+    experts_.add(layer.expert_bytes);
+    paging_.add(paging_time(layer, host.disk_bytes_per_second, workload));
+    expert_copies_.add(layer.expert_bytes > 0 ? copy_ + copy_ : Timing{});
   }
 }
 
-// A single stage reads a tied table in place, unless its head is on the GPU.
+StageModel::DeviceTimes StageModel::times_on(const DeviceCaps& device) const {
+  DeviceTimes times{.head = head_time(model_, device, workload_)};
+  for (const LayerCost& layer : model_.layers) {
+    times.dense.add(dense_time(model_, layer, device, workload_));
+    times.experts.add(expert_time(model_, layer, device, workload_));
+  }
+  return times;
+}
+
+// A single stage reads a tied table in place, unless its head is on a GPU.
 Bytes StageModel::second_table_bytes(const Layout& layout) const {
   const bool single = layout.layers.size() == model_.layer_count();
-  return single && !layout.head_on_gpu ? 0 : model_.tied_bytes;
+  return single && layout.head == Layout::cpu ? 0 : model_.tied_bytes;
 }
 
-Footprint StageModel::footprint(const Layout& layout) const {
-  const auto [begin, end] = layout.layers;
-  const auto dense_and_cache = [&](int from, int to) {
-    return sum(&Totals::dense, from, to) + sum(&Totals::cache, from, to);
-  };
-  Footprint bytes{.ram = dense_and_cache(layout.gpu_end, end) +
-                         sum(&Totals::experts, layout.gpu_experts_end, layout.ram_experts_end),
-                  .gpu = dense_and_cache(begin, layout.gpu_end) +
-                         sum(&Totals::experts, begin, layout.gpu_experts_end),
-                  .disk = sum(&Totals::experts, layout.ram_experts_end, end)};
+Bytes StageModel::head_bytes(const Layout& layout) const {
+  return model_.head_bytes - model_.tied_bytes + second_table_bytes(layout);
+}
 
-  bytes.ram += model_.shared_bytes + scratch_.process + scratch_.activations;
-  if (bytes.disk > 0) bytes.ram += scratch_.paging;
-  if (begin == 0) bytes.ram += model_.embedding_bytes;
-  if (end == model_.layer_count()) {
-    const Bytes head = model_.head_bytes - model_.tied_bytes + second_table_bytes(layout);
-    bytes.ram += scratch_.logits + (layout.head_on_gpu ? 0 : head);
-    if (layout.head_on_gpu) bytes.gpu += scratch_.logits + head;
+// What a GPU that is used holds besides its layers.
+Bytes StageModel::gpu_overhead(const Layout& layout, int gpu) const {
+  return model_.shared_bytes + scratch_.gpu_runtime + scratch_.activations +
+         (layout.head == gpu ? head_bytes(layout) + scratch_.logits : 0);
+}
+
+Bytes StageModel::gpu_bytes(const Layout& layout, int gpu) const {
+  if (!layout.uses(gpu)) return 0;
+  const auto [begin, end] = layout.on_gpu(gpu);
+  return gpu_overhead(layout, gpu) + held_(begin, end) +
+         experts_(begin, std::clamp(layout.gpu_experts_end, begin, end));
+}
+
+// With the GPU's, if that has unified memory.
+Bytes StageModel::ram_bytes(const Layout& layout) const {
+  const auto [begin, end] = layout.layers;
+  Bytes bytes = model_.shared_bytes + scratch_.process + scratch_.activations +
+                held_(layout.cpu_begin(), end) + experts_(layout.gpu_experts_end, end);
+  if (layout.paged > 0) bytes = bytes + scratch_.paging - layout.paged;
+  if (begin == 0) bytes += model_.embedding_bytes;
+  if (has_head(layout.layers)) {
+    bytes += scratch_.logits + (layout.head == Layout::cpu ? head_bytes(layout) : 0);
   }
-  if (uses_gpu(layout)) {
-    bytes.gpu += model_.shared_bytes + scratch_.gpu_runtime + scratch_.activations;
+  return host_.has_unified_gpu() ? bytes + gpu_bytes(layout, 0) : bytes;
+}
+
+// All the GPUs together.
+Demand StageModel::gpu_memory(const Layout& layout) const {
+  Demand all;
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    all.needed += gpu_bytes(layout, gpu);
+    all.available += host_.gpus[gpu].budget;
   }
-  if (!host_.has_vram()) bytes.ram += bytes.gpu;
-  return bytes;
+  return all;
+}
+
+// RAM and the GPUs' own memory together.
+Demand StageModel::memory(const Layout& layout) const {
+  const Demand vram = host_.has_unified_gpu() ? Demand{} : gpu_memory(layout);
+  return {ram_bytes(layout) + vram.needed, host_.ram_budget + vram.available};
+}
+
+Bytes StageModel::most_paged(const Layout& layout) const {
+  return std::min(disk_budget_, experts_(layout.gpu_experts_end, layout.layers.end));
+}
+
+// What would bring a layout that pages nothing within its RAM. It may be above most_paged().
+Bytes StageModel::least_paged(const Layout& layout) const {
+  const Bytes ram = ram_bytes(layout);
+  return ram <= host_.ram_budget ? 0 : ram + scratch_.paging - host_.ram_budget;
+}
+
+// The first layer with any experts on disk, or the end.
+int StageModel::first_paged(const Layout& layout) const {
+  const int end = layout.layers.end;
+  return furthest(layout.layers.begin, end,
+                  [&](int cut) { return experts_(cut, end) >= layout.paged; });
 }
 
 bool StageModel::fits(const Layout& layout) const {
-  const Footprint bytes = footprint(layout);
-  return bytes.ram <= host_.ram_budget && bytes.gpu <= host_.gpu_budget &&
-         bytes.disk <= host_.disk_budget;
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    if (gpu_bytes(layout, gpu) > host_.gpus[gpu].budget) return false;
+  }
+  return layout.paged <= most_paged(layout) && ram_bytes(layout) <= host_.ram_budget;
 }
 
 Timing StageModel::time(const Layout& layout) const {
+  const int end = layout.layers.end;
+  Timing total = cpu_.dense(layout.cpu_begin(), end) + cpu_.experts(layout.gpu_experts_end, end) +
+                 expert_copies_(layout.gpu_experts_end, layout.cpu_begin());
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    if (!layout.uses(gpu)) continue;
+    const auto [from, to] = layout.on_gpu(gpu);
+    total += copy_ + copy_ + gpus_[gpu].dense(from, to) +
+             gpus_[gpu].experts(from, std::clamp(layout.gpu_experts_end, from, to));
+  }
+  if (has_head(layout.layers)) {
+    total += layout.head == Layout::cpu ? cpu_.head : gpus_[layout.head].head;
+  }
+  if (layout.paged == 0) return total;
+
+  // Routing is taken to be uniform, so a share of a layer's experts costs that share of the reads.
+  const int first = first_paged(layout);
+  const double share = 1.0 * (layout.paged - experts_(first + 1, end)) / experts_(first, first + 1);
+  const Timing whole = paging_(first, first + 1);
+  return total + paging_(first + 1, end) +
+         Timing::rounded(share * whole.decode, share * whole.prefill);
+}
+
+// Gives each GPU in turn as many layers as it holds, those before `experts_end` with their experts.
+void StageModel::pack(Layout& layout, int experts_end) const {
+  const auto before = [&](int cut) {
+    return held_.before[cut] + experts_.before[std::min(cut, experts_end)];
+  };
+  int cut = layout.layers.begin;
+  for (int gpu = 0; gpu < layout.gpus; ++gpu) {
+    const Bytes overhead = gpu_overhead(layout, gpu);
+    if (overhead <= host_.gpus[gpu].budget) {
+      const Bytes limit = before(cut) + (host_.gpus[gpu].budget - overhead);
+      cut = furthest(cut, layout.layers.end, [&](int next) { return before(next) <= limit; });
+    }
+    layout.gpu_ends[gpu] = cut;
+  }
+  layout.gpu_experts_end = std::min(cut, experts_end);
+}
+
+// Visits the ways to fill the layout's GPUs: with whole layers, and then giving up the last ones'
+// experts for as long as that makes room for more dense weights. Returns whether they hold it all.
+template <typename Visit>
+bool StageModel::fill_gpus(Layout& layout, Visit& visit) const {
   const auto [begin, end] = layout.layers;
-  Timing total = sum(&Totals::dense_on_gpu, begin, layout.gpu_end) +
-                 sum(&Totals::dense_on_cpu, layout.gpu_end, end) +
-                 sum(&Totals::experts_on_gpu, begin, layout.gpu_experts_end) +
-                 sum(&Totals::experts_on_cpu, layout.gpu_experts_end, end) +
-                 sum(&Totals::expert_copies, layout.gpu_experts_end, layout.gpu_end) +
-                 sum(&Totals::paging, layout.ram_experts_end, end);
-  if (end == model_.layer_count()) total += layout.head_on_gpu ? head_on_gpu_ : head_on_cpu_;
-  if (uses_gpu(layout)) total += copy_ + copy_;
-  return total;
-}
+  pack(layout, end);
+  int reached = layout.cpu_begin();
+  int experts_end = reached;
+  const bool holds_all = reached == end;
+  if (host_.gpu_only) layout.gpu_ends[layout.gpus - 1] = layout.gpu_experts_end = end;
+  visit(layout);
+  if (host_.gpu_only || experts_(begin, end) == 0) return holds_all;
 
-// The furthest cut up to `end` such that the experts from `begin` take no more than `room`.
-int StageModel::experts_that_fit(int begin, int end, Bytes room) const {
-  const auto beyond = std::partition_point(
-      totals_.begin() + begin, totals_.begin() + end + 1,
-      [&](const Totals& before) { return before.experts - totals_[begin].experts <= room; });
-  return static_cast<int>(beyond - totals_.begin()) - 1;
-}
-
-// Visits each way to fill the GPU: any dense layers that fit, the head or not, and then as many of
-// those layers' experts as there is room for. The other experts are left in RAM.
-void StageModel::for_each_gpu_split(LayerRange layers,
-                                    const std::function<void(Layout)>& visit) const {
-  const auto [begin, end] = layers;
-  const bool has_head = end == model_.layer_count();
-  if (host_.gpu_only) return visit({layers, end, end, end, has_head});
-  if (!host_.gpu) return visit({layers, begin, begin, end, false});
-
-  for (const bool head_on_gpu : {false, true}) {
-    if (head_on_gpu && !has_head) break;
-    for (int gpu_end = begin; gpu_end <= end; ++gpu_end) {
-      Layout layout{layers, gpu_end, begin, end, head_on_gpu};
-      const Bytes taken = footprint(layout).gpu;
-      if (taken > host_.gpu_budget) break;
-      layout.gpu_experts_end = experts_that_fit(begin, gpu_end, host_.gpu_budget - taken);
-      visit(layout);
+  if (host_.has_unified_gpu()) {
+    // What has to page cannot be on the GPU, and moving it there frees no RAM.
+    Layout paging = layout;
+    paging.gpu_ends[0] = std::max(reached, begin + 1);
+    paging.paged = least_paged(paging);
+    if (const int first = first_paged(paging); first < experts_end) {
+      experts_end = first;
+      reached = begin;
     }
   }
+  for (; reached < end && experts_end >= begin; --experts_end) {
+    pack(layout, experts_end);
+    if (layout.cpu_begin() > reached) visit(layout);
+    reached = layout.cpu_begin();
+  }
+  return holds_all;
 }
 
-// Moves the fewest experts to disk that bring RAM within its budget, or else all of them.
-Layout StageModel::paging_least(Layout layout) const {
-  if (host_.gpu_only || footprint(layout).ram <= host_.ram_budget) return layout;
-
-  // With unified memory, the GPU's experts compete for the same RAM.
-  const int first = host_.has_vram() ? layout.gpu_experts_end : layout.layers.begin;
-  const int end = layout.layers.end;
-  const Bytes fixed = footprint(layout).ram - sum(&Totals::experts, first, end) + scratch_.paging;
-  layout.ram_experts_end =
-      fixed > host_.ram_budget ? first : experts_that_fit(first, end, host_.ram_budget - fixed);
-  layout.gpu_experts_end = std::min(layout.gpu_experts_end, layout.ram_experts_end);
-  return layout;
+// The layouts page nothing. Each fits its GPUs, unless the host may not use its CPU.
+template <typename Visit>
+void StageModel::for_each_filling(LayerRange layers, Visit visit) const {
+  Layout layout{.layers = layers, .gpu_experts_end = layers.begin};
+  if (!host_.gpu_only) visit(layout);
+  const int heads = has_head(layers) ? gpu_count() : 0;
+  for (layout.head = host_.gpu_only && heads > 0 ? 0 : Layout::cpu; layout.head < heads;
+       ++layout.head) {
+    if (layout.head != Layout::cpu && !host_.gpu_only &&
+        gpu_overhead(layout, layout.head) > host_.gpus[layout.head].budget) {
+      continue;
+    }
+    for (layout.gpus = 1; layout.gpus <= gpu_count(); ++layout.gpus) {
+      if (fill_gpus(layout, visit)) break;
+    }
+  }
 }
 
 std::optional<Layout> StageModel::best_layout(LayerRange layers) const {
   std::optional<Layout> best;
   double best_seconds = std::numeric_limits<double>::infinity();
-  for_each_gpu_split(layers, [&](Layout split) {
-    const Layout layout = paging_least(split);
-    const double seconds = time(layout).request(workload_);
-    if (seconds < best_seconds && fits(layout)) {
+  for_each_filling(layers, [&](Layout layout) {
+    layout.paged = least_paged(layout);
+    if (layout.paged > most_paged(layout) || (host_.gpu_only && !fits(layout))) return;
+    if (const double seconds = time(layout).request(workload_); seconds < best_seconds) {
       best = layout;
       best_seconds = seconds;
     }
@@ -148,73 +228,76 @@ std::optional<Layout> StageModel::best_layout(LayerRange layers) const {
   return best;
 }
 
-// RAM and the GPU's own memory together.
-Demand StageModel::memory(const Footprint& bytes) const {
-  if (!host_.has_vram()) return {bytes.ram, host_.ram_budget};
-  return {bytes.ram + bytes.gpu, host_.ram_budget + host_.gpu_budget};
-}
-
 double StageModel::fill(const Layout& layout) const {
-  const Footprint bytes = footprint(layout);
   if (host_.gpu_only) {
-    return std::max(1.0 * bytes.ram / host_.ram_budget, 1.0 * bytes.gpu / host_.gpu_budget);
+    const Demand on_gpus = gpu_memory(layout);
+    return std::max(1.0 * ram_bytes(layout) / host_.ram_budget,
+                    1.0 * on_gpus.needed / on_gpus.available);
   }
-  const Demand held = memory(bytes);
-  return 1.0 * (held.needed + bytes.disk) / held.available;
+  const Demand held = memory(layout);
+  return 1.0 * (held.needed + layout.paged) / held.available;
 }
 
 Demand StageModel::least_demand(LayerRange layers) const {
   Demand least{std::numeric_limits<Bytes>::max(), 0};
-  const auto consider = [&](const Layout& layout) {
-    const Footprint bytes = footprint(layout);
-    const Demand on_gpu{bytes.gpu, host_.gpu_budget};
-    const Bytes vram = host_.has_vram() ? bytes.gpu : 0;
-    const Demand in_all{bytes.ram + vram, host_.ram_budget + vram};
-    const Demand demand = on_gpu.shortfall() > in_all.shortfall() ? on_gpu : in_all;
+  for_each_filling(layers, [&](Layout layout) {
+    if (most_paged(layout) > scratch_.paging) layout.paged = most_paged(layout);
+    Demand on_gpus;
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+      const Bytes bytes = gpu_bytes(layout, gpu);
+      on_gpus.needed += bytes;
+      on_gpus.available += std::min(bytes, host_.gpus[gpu].budget);
+    }
+    const Bytes vram = host_.has_unified_gpu() ? 0 : on_gpus.needed;
+    const Demand in_all{ram_bytes(layout) + vram, host_.ram_budget + vram};
+    const Demand demand = on_gpus.shortfall() > in_all.shortfall() ? on_gpus : in_all;
     if (demand.shortfall() < least.shortfall()) least = demand;
-  };
-  for_each_gpu_split(layers, [&](Layout layout) {
-    consider(layout);
-    if (host_.gpu_only) return;
-    const int first = host_.has_vram() ? layout.gpu_experts_end : layers.begin;
-    const auto pageable = std::partition_point(
-        totals_.begin() + first, totals_.begin() + layers.end, [&](const Totals& before) {
-          return totals_[layers.end].experts - before.experts > host_.disk_budget;
-        });
-    layout.ram_experts_end = static_cast<int>(pageable - totals_.begin());
-    layout.gpu_experts_end = std::min(layout.gpu_experts_end, layout.ram_experts_end);
-    consider(layout);
   });
   return least;
 }
 
 Stage StageModel::describe(const Layout& layout) const {
   const auto [begin, end] = layout.layers;
-  const Footprint bytes = footprint(layout);
   const Timing timing = time(layout);
+  const Demand vram = host_.has_unified_gpu() ? Demand{} : gpu_memory(layout);
   const auto with_experts = [&](int from, int to) {
     while (from < to && model_.layers[from].expert_bytes == 0) ++from;
     return from < to ? LayerRange{from, to} : LayerRange{};
   };
   Stage stage{.layers = layout.layers,
               .experts_on_gpu = with_experts(begin, layout.gpu_experts_end),
-              .experts_in_ram = with_experts(layout.gpu_experts_end, layout.ram_experts_end),
-              .experts_on_disk = with_experts(layout.ram_experts_end, end),
+              .experts_in_ram = with_experts(layout.gpu_experts_end, first_paged(layout)),
+              .experts_on_disk = with_experts(first_paged(layout), end),
               .weight_bytes = model_.weight_bytes(layout.layers),
-              .paged_bytes = bytes.disk,
-              .cache_bytes = sum(&Totals::cache, begin, end),
-              .resident_bytes = memory(bytes).needed,
-              .budget_bytes = memory(bytes).available,
-              .vram_bytes = host_.has_vram() ? bytes.gpu : 0,
-              .vram_budget_bytes = host_.has_vram() ? host_.gpu_budget : 0,
+              .paged_bytes = layout.paged,
+              .cache_bytes = cache_(begin, end),
+              .resident_bytes = memory(layout).needed,
+              .budget_bytes = memory(layout).available,
+              .vram_bytes = vram.needed,
+              .vram_budget_bytes = vram.available,
               .seconds = timing.decode,
               .prefill_seconds = timing.prefill};
-  if (layout.layers.size() == model_.layer_count())
+  if (layout.layers.size() == model_.layer_count()) {
     stage.weight_bytes += second_table_bytes(layout);
-  if (layout.gpu_end > begin) stage.devices.push_back({host_.gpu->name, {begin, layout.gpu_end}});
-  if (layout.gpu_end < end) stage.devices.push_back({host_.cpu.name, {layout.gpu_end, end}});
-  if (end == model_.layer_count()) {
-    stage.head_device = layout.head_on_gpu ? host_.gpu->name : host_.cpu.name;
+  }
+  if (const int first = first_paged(layout); first < end) {
+    stage.kept_share = 1.0 * (experts_(first, end) - layout.paged) / experts_(first, first + 1);
+  }
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    if (!layout.uses(gpu)) continue;
+    const auto& [caps, budget] = host_.gpus[gpu];
+    const LayerRange held = layout.on_gpu(gpu);
+    if (!held.empty()) stage.devices.push_back({caps.name, held});
+    const Bytes bytes = gpu_bytes(layout, gpu);
+    const Bytes weights = bytes - gpu_overhead(layout, gpu) - cache_(held.begin, held.end) +
+                          (layout.head == gpu ? head_bytes(layout) : 0);
+    stage.gpus.push_back({caps.name, weights, bytes, budget});
+  }
+  if (layout.cpu_begin() < end)
+    stage.devices.push_back({host_.cpu.name, {layout.cpu_begin(), end}});
+  if (has_head(layout.layers)) {
+    stage.head_device =
+        (layout.head == Layout::cpu ? host_.cpu : host_.gpus[layout.head].caps).name;
   }
   return stage;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -14,18 +14,24 @@ namespace baton {
 
 // How a host holds a range of layers. Each cut is a layer number within the range.
 struct Layout {
-  LayerRange layers;
-  int gpu_end = 0;          // dense weights and cache: on the GPU before this, then on the CPU
-  int gpu_experts_end = 0;  // experts: on the GPU before this, which is at most gpu_end,
-  int ram_experts_end = 0;  // then in RAM before this, then on disk
-  bool head_on_gpu = false;
-};
+  static constexpr int cpu = -1;
 
-// The bytes that a layout takes.
-struct Footprint {
-  Bytes ram = 0;  // with a GPU's, if that has unified memory
-  Bytes gpu = 0;
-  Bytes disk = 0;
+  LayerRange layers;
+
+  // Dense weights and cache go on the host's first `gpus` GPUs in turn, and then on the CPU.
+  int gpus = 0;
+  std::array<int, max_gpus> gpu_ends{};
+
+  int gpu_experts_end = 0;  // experts are on their layer's GPU before this, and then in RAM,
+  Bytes paged = 0;          // except for this many bytes of the last ones, which are on disk
+  int head = cpu;           // or a GPU's place among the host's
+
+  int cpu_begin() const { return gpus == 0 ? layers.begin : gpu_ends[gpus - 1]; }
+  LayerRange on_gpu(int gpu) const {
+    if (gpu >= gpus) return {layers.begin, layers.begin};
+    return {gpu == 0 ? layers.begin : gpu_ends[gpu - 1], gpu_ends[gpu]};
+  }
+  bool uses(int gpu) const { return head == gpu || !on_gpu(gpu).empty(); }
 };
 
 // Memory wanted and memory at hand.
@@ -41,13 +47,12 @@ class StageModel {
  public:
   StageModel(const Host& host, const ModelCost& model, const Workload& workload);
 
-  // These three take constant time.
-  Footprint footprint(const Layout& layout) const;
   bool fits(const Layout& layout) const;
   Timing time(const Layout& layout) const;
 
-  // The layout that fits and serves a typical request soonest. If there is none, there is none for
-  // a longer range either.
+  // The layout that fits and serves a typical request soonest, of those that fill the GPUs in turn;
+  // see docs/planning.md. There is one whenever any layout fits. If there is none, there is none
+  // for a longer range either.
   std::optional<Layout> best_layout(LayerRange layers) const;
 
   // The share of its budget that the stage would take with nothing paged, so above 1 if it pages.
@@ -61,32 +66,55 @@ class StageModel {
   Stage describe(const Layout& layout) const;
 
  private:
-  // Totals over the layers before some layer.
-  struct Totals {
-    Bytes dense = 0;
-    Bytes cache = 0;
-    Bytes experts = 0;
-    Timing dense_on_cpu, dense_on_gpu, experts_on_cpu, experts_on_gpu, paging;
-    Timing expert_copies;  // to the CPU and back, in layers that have experts
+  // Sums over any range of layers, in constant time.
+  template <typename Value>
+  struct Sums {
+    std::vector<Value> before{Value{}};
+
+    void add(Value layer) { before.push_back(before.back() + layer); }
+    Value operator()(int begin, int end) const { return before[end] - before[begin]; }
   };
 
-  template <typename Sum>
-  Sum sum(Sum Totals::* part, int begin, int end) const {
-    return totals_[end].*part - totals_[begin].*part;
-  }
+  struct DeviceTimes {
+    Sums<Timing> dense, experts;
+    Timing head;
+  };
 
-  int experts_that_fit(int begin, int end, Bytes room) const;
+  DeviceTimes times_on(const DeviceCaps& device) const;
+  int gpu_count() const { return static_cast<int>(host_.gpus.size()); }
+  bool has_head(LayerRange layers) const { return layers.end == model_.layer_count(); }
+
   Bytes second_table_bytes(const Layout& layout) const;
-  Demand memory(const Footprint& bytes) const;
-  void for_each_gpu_split(LayerRange layers, const std::function<void(Layout)>& visit) const;
-  Layout paging_least(Layout layout) const;
+  Bytes head_bytes(const Layout& layout) const;
+  Bytes gpu_overhead(const Layout& layout, int gpu) const;
+  Bytes gpu_bytes(const Layout& layout, int gpu) const;
+  Bytes ram_bytes(const Layout& layout) const;
+  Demand gpu_memory(const Layout& layout) const;
+  Demand memory(const Layout& layout) const;
+
+  Bytes most_paged(const Layout& layout) const;
+  Bytes least_paged(const Layout& layout) const;
+  int first_paged(const Layout& layout) const;
+
+  void pack(Layout& layout, int experts_end) const;
+  template <typename Visit>
+  bool fill_gpus(Layout& layout, Visit& visit) const;
+  template <typename Visit>
+  void for_each_filling(LayerRange layers, Visit visit) const;
 
   const Host& host_;
   const ModelCost& model_;
   const Workload& workload_;
   Scratch scratch_;
-  std::vector<Totals> totals_;
-  Timing head_on_cpu_, head_on_gpu_, copy_;
+  Bytes disk_budget_;
+  Timing copy_;
+
+  Sums<Bytes> held_;  // dense weights and cache
+  Sums<Bytes> cache_, experts_;
+  Sums<Timing> paging_;
+  Sums<Timing> expert_copies_;  // to the CPU and back, in layers that have experts
+  DeviceTimes cpu_;
+  std::vector<DeviceTimes> gpus_;
 };
 
 }  // namespace baton

@@ -110,7 +110,7 @@ TEST_CASE("experts that do not fit go to disk, if it has room or already has the
   const Stage stage = s.planned().stages[0];
   CHECK(stage.experts_in_ram == LayerRange{0, 3});
   CHECK(stage.experts_on_disk == LayerRange{3, 12});
-  CHECK(stage.paged_bytes == 8100 * megabyte);
+  CHECK(stage.resident_bytes == stage.budget_bytes);
   check_mentions(s.planned().notes.at(0), {"assumed to read"});
 
   s.caps[0].disk_free_bytes = 0;
