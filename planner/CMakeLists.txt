@@ -8,8 +8,14 @@ baton_library(planner
   # Placement
   no_fit.cpp placement.cpp retirement.cpp roofline.cpp route_search.cpp situation.cpp
   stage_model.cpp
+  # The search
+  objective.cpp route_beam.cpp route_graph.cpp route_prices.cpp split_search.cpp standbys.cpp
+  unused.cpp
   # Results as text
   links_table.cpp
   plan_json.cpp report.cpp text_table.cpp)
 target_link_libraries(baton_planner PUBLIC baton::base
                       PRIVATE ggml::ggml nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+# Their inner loops are worth vectorising.
+set_source_files_properties(route_graph.cpp route_prices.cpp PROPERTIES COMPILE_OPTIONS
+                            $<$<CONFIG:Release>:-O3>)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <variant>
 
@@ -11,12 +12,19 @@
 
 namespace baton {
 
-// Chooses the nodes, their order, the cuts and each stage's layout; see docs/planning.md. Equal
+// Chooses the nodes, their order, the cuts and each stage's layout; see docs/search.md. Equal
 // inputs give equal plans. `caps` has one entry for each node; a draining node's is not read.
 //
 // Throws InputError for what no amount of memory would mend: pins that overlap or leave a gap, or
 // a device that the node lacks.
 std::variant<Plan, NoFit> plan(const Cluster& cluster, std::span<const NodeCaps> caps,
                                const ModelCost& model, const Workload& workload);
+
+// What a node must load to run these layers. It may not fall as the range's end grows.
+using BytesToLoad = std::function<Bytes(std::size_t node, LayerRange)>;
+
+// Like plan(), but of the plans within 5% of the best it takes the one that loads least.
+std::variant<Plan, NoFit> replan(const Cluster& cluster, std::span<const NodeCaps> caps,
+                               const ModelCost& model, const Workload& workload, const BytesToLoad& bytes_to_load);
 
 }  // namespace baton

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "planner/pins.hpp"
-#include "planner/situation.hpp"
+#include "planner/objective.hpp"
 
 namespace baton {
 namespace {
@@ -36,7 +36,26 @@ std::vector<Move> moves_between(const Plan& before, const Plan& after, const Mod
   return moves;
 }
 
-void promote(Retirement& retirement, Stage& stage, const Standby& standby) {
+// Counts as moves_between() does.
+BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
+  std::vector<LayerRange> held(nodes);
+  for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
+  std::vector<Bytes> bytes_before{0};
+  for (int end = 1; end <= model.layer_count(); ++end) {
+    bytes_before.push_back(bytes_before.back() + model.weight_bytes({end - 1, end}) - model.shared_bytes);
+  }
+  return [held, bytes_before](std::size_t node, LayerRange layers) {
+    const auto bytes = [&](int begin, int end) {
+      return begin < end ? bytes_before[end] - bytes_before[begin] : 0;
+    };
+    return bytes(layers.begin, layers.end) -
+           bytes(std::max(layers.begin, held[node].begin), std::min(layers.end, held[node].end));
+  };
+}
+
+// The plan with a standby in its stage's place, unless that leaves a hop with no link.
+std::optional<Retirement> promoted(Retirement retirement, const Standby& standby, const Links& links, const Workload& workload) {
+  Stage& stage = *std::ranges::find(retirement.plan.stages, standby.backs, &Stage::address);
   drain(retirement.cluster, stage.node, standby.stage.node);
   retirement.promoted = standby.stage.address;
   stage = standby.stage;
@@ -45,6 +64,9 @@ void promote(Retirement& retirement, Stage& stage, const Standby& standby) {
   for (Standby& other : retirement.plan.standbys) {
     if (other.backs == retirement.retired) other.backs = stage.address;
   }
+  total_up(retirement.plan, links, workload);
+  if (retirement.plan.seconds_per_token == impossible) return std::nullopt;
+  return retirement;
 }
 
 // Pins were written for the whole cluster. They go if the rest could not cover the model with them.
@@ -75,18 +97,21 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
                                        const Plan& before, const Address& address) {
   const std::size_t node = cluster.index_of(address);
   Retirement result{.retired = address, .plan = before, .cluster = with_standbys_promoted(cluster)};
-  const auto stage = std::ranges::find(result.plan.stages, address, &Stage::address);
-  const auto standby = std::ranges::find(before.standbys, address, &Standby::backs);
+  const Workload running = batched(workload, before.decode_batch);
+  std::optional<Retirement> relieved;
+  for (const Standby& standby : before.standbys) {
+    if (relieved || standby.backs != address) continue;
+    relieved = promoted(result, standby, Links(cluster, caps, model, running), running);
+  }
 
-  if (stage == result.plan.stages.end()) {
+  if (std::ranges::count(before.stages, address, &Stage::address) == 0) {
     drain(result.cluster, node, std::nullopt);
-  } else if (standby != before.standbys.end()) {
-    promote(result, *stage, *standby);
-    total_up(result.plan, Links(cluster, caps, model, workload), workload);
+  } else if (relieved) {
+    result = std::move(*relieved);
   } else {
     drain(result.cluster, node, std::nullopt);
     const bool released = release_pins_if_needed(result.cluster, model.layer_count());
-    auto after = plan(result.cluster, caps, model, workload);
+    auto after = replan(result.cluster, caps, model, workload, bytes_to_load(before, model, caps.size()));
     if (auto* no_fit = std::get_if<NoFit>(&after)) {
       no_fit->message = fmt::format("without {}, {}", address.text(), no_fit->message);
       return std::move(*no_fit);

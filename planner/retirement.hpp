@@ -26,7 +26,7 @@ struct Retirement {
 };
 
 // What follows `before` when a node leaves. Its standby takes its stage and nothing else changes;
-// without one, the rest are planned afresh. Throws InputError if no node has that address.
+// without one, replan() moves the fewest bytes. Throws InputError if no node has that address.
 std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const NodeCaps> caps,
                                        const ModelCost& model, const Workload& workload,
                                        const Plan& before, const Address& address);

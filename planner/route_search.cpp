@@ -1,162 +1,163 @@
 #include "planner/route_search.hpp"
 
-#include <algorithm>
 #include <cmath>
+
+#include "planner/route_beam.hpp"
 
 namespace baton {
 namespace {
 
-// A candidate at the end of a partial route, together with whatever the search must remember of
-// the ones before it. Both orders are a list of these in which each follows only earlier ones.
-struct State {
-  std::size_t candidate;
-  std::size_t previous_begin;
-  std::size_t previous_end;
-  bool may_start;
-  bool may_end;
-};
+constexpr double tie = 1e-10;     // values closer than this share count as equal
+constexpr double close = 0.01;    // a guided search stops refining at this share
+constexpr int max_targets = 14;   // that a guided search tries
+constexpr int max_rounds = 6;     // of peak limits for each
+constexpr int price_steps = 30;   // in each round
 
-// One state for each candidate. It may follow any back to the nearest required one.
-std::vector<State> states_in_given_order(const std::vector<Candidate>& candidates) {
-  std::vector<State> states;
-  std::optional<std::size_t> last_required;
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    states.push_back({i, last_required.value_or(0), i, !last_required, false});
-    if (candidates[i].required) last_required = i;
-  }
-  for (std::size_t i = last_required.value_or(0); i < states.size(); ++i) states[i].may_end = true;
-  return states;
-}
-
-// One state for each set of candidates and each last member of it.
-std::vector<State> states_in_any_order(const std::vector<Candidate>& candidates) {
-  std::size_t required = 0;
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    if (candidates[i].required) required |= std::size_t{1} << i;
-  }
-  const std::size_t sets = std::size_t{1} << candidates.size();
-  std::vector<State> states;
-  std::vector<std::size_t> first_state(sets + 1);
-  for (std::size_t set = 1; set < sets; ++set) {
-    // Ties go to the first state, so ending on the latest candidate keeps the given order.
-    for (std::size_t i = candidates.size(); i-- > 0;) {
-      const std::size_t rest = set & ~(std::size_t{1} << i);
-      if (rest == set) continue;
-      states.push_back(
-          {i, first_state[rest], first_state[rest + 1], rest == 0, (set & required) == required});
-    }
-    first_state[set + 1] = states.size();
-  }
-  return states;
-}
-
-// Dynamic programming over states and cuts.
-class Search {
+// Finds the least value by asking, of one target after another, whether any route meets it.
+class Minimiser {
  public:
-  explicit Search(const RouteProblem& problem)
-      : problem_(problem),
-        cuts_(problem.layers + 1),
-        states_(problem.order == Order::any ? states_in_any_order(problem.candidates)
-                                            : states_in_given_order(problem.candidates)) {}
+  Minimiser(const RouteProblem& problem, double ceiling)
+      : problem_(problem), exact_(problem.order != Order::guided), upper_(ceiling) {
+    if (!exact_) zones_ = zones_of(problem);
+  }
 
-  std::optional<Route> cheapest(double load_limit) {
-    costs_.assign(states_.size() * cuts_, impossible);
-    begins_.resize(costs_.size());
-    double best = impossible;
-    std::size_t last = 0;
-    for (std::size_t state = 0; state < states_.size(); ++state) {
-      extend(state, load_limit);
-      const double cost = costs_[state * cuts_ + problem_.layers] + candidate(state).end_cost;
-      if (states_[state].may_end && cost < best) {
-        best = cost;
-        last = state;
-      }
-    }
-    if (best == impossible) return std::nullopt;
-    return trace_back(last, best);
+  std::optional<Route> any_route() {
+    cheapest({}, impossible);
+    if (!exact_ && !best_) offer(cheapest_in_given_order(RouteGraph(problem_, {})));
+    return best_;
+  }
+
+  RouteResult run() {
+    if (upper_ == impossible && !any_route()) return {std::nullopt, exact_ ? impossible : 0};
+    const double bound = exact_ ? close_exactly() : close_roughly();
+    return {best_, std::min(bound, upper_)};
   }
 
  private:
-  const Candidate& candidate(std::size_t state) const {
-    return problem_.candidates[states_[state].candidate];
+  enum class Verdict { met, refuted, open };
+
+  // No route within these limits costs less.
+  struct Floor {
+    Limits limits;
+    double cost;
+  };
+
+  // Halving closes in quickly, but only a refuted target just below the best proves it the best.
+  double close_exactly() {
+    double lower = known_lower();
+    for (bool halve = false; upper_ * (1 - tie) > lower;) {
+      const double target = halve ? (lower + upper_) / 2 : upper_ * (1 - tie);
+      const bool met = decide(target) == Verdict::met;
+      if (!met) lower = target;
+      halve = met || (halve && upper_ > 1.02 * lower);
+    }
+    return upper_;
   }
 
-  double hop_cost(std::size_t from, std::size_t to) const {
-    const std::vector<double>& hops = candidate(from).hop_cost;
-    return hops.empty() ? 0 : hops[states_[to].candidate];
+  // Open targets may lie between the refuted and the met, so there are two intervals to halve.
+  double close_roughly() {
+    double lower = known_lower();
+    double lowest_open = impossible;
+    double highest_missed = lower;
+    for (int i = 0; i < max_targets && upper_ > (1 + 2 * close) * lower; ++i) {
+      if (highest_missed >= upper_) highest_missed = lower;
+      const double top = std::min(lowest_open, upper_);
+      if (std::max(upper_ - highest_missed, top - lower) <= close * upper_) break;
+      double target = upper_ - highest_missed >= top - lower ? (highest_missed + upper_) / 2
+                                                             : (lower + top) / 2;
+      if (i == 0 && !best_) target = upper_ * (1 - close);
+      const Verdict verdict = decide(target);
+      if (verdict == Verdict::refuted) lower = target;
+      if (verdict == Verdict::open) lowest_open = std::min(lowest_open, target);
+      if (verdict != Verdict::met) highest_missed = std::max(highest_missed, target);
+    }
+    return lower;
   }
 
-  // Splitting a step into arriving and running makes it n + L work for each cut, not n L.
-  void extend(std::size_t state, double load_limit) {
-    const State& here = states_[state];
-    arrivals_.assign(cuts_, impossible);
-    if (here.may_start) arrivals_[0] = candidate(state).end_cost;
-    for (std::size_t from = here.previous_begin; from < here.previous_end; ++from) {
-      const double hop = hop_cost(from, state);
-      for (int cut = 1; cut < problem_.layers; ++cut) {
-        arrivals_[cut] = std::min(arrivals_[cut], costs_[from * cuts_ + cut] + hop);
+  double known_lower() const { return problem_.goal == Goal::time ? known_floor({}) : 0; }
+
+  double known_floor(Limits limits) const {
+    double cost = 0;
+    for (const Floor& floor : floors_) {
+      if (floor.limits.load >= limits.load && floor.limits.peak >= limits.peak) {
+        cost = std::max(cost, floor.cost);
       }
     }
-    // Going backwards leaves ties with the latest cut, so that earlier stages fill first.
-    for (int begin = problem_.layers - 1; begin >= 0; --begin) {
-      const double arrival = arrivals_[begin];
-      if (arrival == impossible) continue;
-      std::size_t cell = state * cuts_ + begin;
-      for (const Score& score : candidate(state).scores[begin]) {
-        ++cell;
-        if (arrival + score.cost < costs_[cell] && score.load <= load_limit) {
-          costs_[cell] = arrival + score.cost;
-          begins_[cell] = begin;
-        }
+    return cost;
+  }
+
+  // A route that meets the target has a peak of at most the target less the least cost. Limiting
+  // the peak so raises the least cost, which lowers the limit again, until a route meets the target
+  // or none is left.
+  Verdict decide(double target) {
+    Limits limits{.load = target};
+    if (problem_.goal == Goal::load) {
+      const double cost = cheapest(limits, impossible);
+      if (upper_ <= target) return Verdict::met;
+      return cost == impossible ? Verdict::refuted : Verdict::open;
+    }
+    for (int round = 0;; ++round) {
+      const double room = target - known_floor(limits);
+      if (room < 0) return Verdict::refuted;
+      // In an exact search only rounding can stall the limit, so the target is as good as refuted.
+      if (exact_ && room >= limits.peak) return Verdict::refuted;
+      if (!exact_ && (round == max_rounds || room > limits.peak - 0.002 * target)) {
+        return Verdict::open;
       }
+      limits.peak = room;
+      cheapest(limits, target);
+      if (upper_ <= target) return Verdict::met;
     }
   }
 
-  std::size_t best_previous(std::size_t state, int cut) const {
-    const auto arrival = [&](std::size_t from) {
-      return costs_[from * cuts_ + cut] + hop_cost(from, state);
-    };
-    std::size_t best = states_[state].previous_begin;
-    for (std::size_t from = best; from < states_[state].previous_end; ++from) {
-      if (arrival(from) < arrival(best)) best = from;
+  // Looks for the cheapest route within the limits, and returns a lower bound on its cost.
+  double cheapest(Limits limits, double cutoff) {
+    const RouteGraph graph(problem_, limits);
+    double cost = impossible;
+    if (exact_) {
+      const std::optional<Route> route = problem_.order == Order::any
+                                             ? cheapest_in_any_order(graph, cutoff)
+                                             : cheapest_in_given_order(graph);
+      offer(route);
+      if (route) cost = route->score.cost;
+      if (!route && cutoff != impossible) cost = std::nextafter(cutoff, impossible);
+    } else {
+      cost = guided(graph, cutoff);
     }
-    return best;
+    floors_.push_back({limits, cost});
+    return cost;
   }
 
-  Route trace_back(std::size_t state, double cost) const {
-    Route route{.cost = cost};
-    for (int end = problem_.layers; end > 0;) {
-      const int begin = begins_[state * cuts_ + end];
-      route.legs.push_back({states_[state].candidate, {begin, end}});
-      route.load = std::max(route.load, candidate(state).scores[begin][end - begin - 1].load);
-      if (begin > 0) state = best_previous(state, begin);
-      end = begin;
+  double guided(const RouteGraph& graph, double cutoff) {
+    RoutePrices prices(graph, zones_, cutoff);
+    const double enough = std::min(cutoff, graph.cost_cap());
+    if (prices.bound() <= enough) {
+      const std::optional<Route> route = guided_route(graph, prices);
+      offer(route);
+      if (route && cutoff != impossible && upper_ <= cutoff) return prices.bound();
+      const double aim = route ? route->score.cost * (1 - close / 4) : 2 * std::abs(prices.bound());
+      prices.improve(std::min(enough * (1 + tie), aim), price_steps);
+      if (prices.bound() <= enough) offer(guided_route(graph, prices));
     }
-    std::ranges::reverse(route.legs);
-    return route;
+    if (prices.bound() > graph.cost_cap()) return impossible;
+    return prices.bound();
+  }
+
+  void offer(const std::optional<Route>& route) {
+    if (!route) return;
+    const double value = value_of(route->score, problem_.goal);
+    if (value > upper_ || (value == upper_ && !(best_ && route->score.cost < best_->score.cost))) return;
+    upper_ = value;
+    best_ = route;
   }
 
   const RouteProblem& problem_;
-  std::size_t cuts_;
-  std::vector<State> states_;
-  std::vector<double> costs_;  // by state and cut: the cheapest cover of the layers before the cut
-  std::vector<int> begins_;    // where that cover's last range begins
-  std::vector<double> arrivals_;
+  bool exact_;
+  std::vector<std::size_t> zones_;
+  std::vector<Floor> floors_;
+  double upper_;
+  std::optional<Route> best_;
 };
-
-std::vector<double> distinct_loads(const RouteProblem& problem) {
-  std::vector<double> loads;
-  for (const Candidate& candidate : problem.candidates) {
-    for (const std::vector<Score>& row : candidate.scores) {
-      for (const Score& score : row) {
-        if (score.cost != impossible) loads.push_back(score.load);
-      }
-    }
-  }
-  std::ranges::sort(loads);
-  loads.erase(std::ranges::unique(loads).begin(), loads.end());
-  return loads;
-}
 
 }  // namespace
 
@@ -165,38 +166,13 @@ bool can_try_any_order(std::size_t candidates, int layers) {
   return candidates <= 12 && states * layers * (candidates + layers) <= 0x1p27;
 }
 
-std::optional<Route> cheapest_route(const RouteProblem& problem, double load_limit) {
-  return Search(problem).cheapest(load_limit);
+RouteResult best_route(const RouteProblem& problem, double ceiling) {
+  if (problem.candidates.empty()) return {std::nullopt, ceiling};
+  return Minimiser(problem, ceiling).run();
 }
 
-std::optional<Route> lightest_route(const RouteProblem& problem) {
-  return shortest_period_route(problem, std::numeric_limits<double>::infinity());
-}
-
-std::optional<Route> shortest_period_route(const RouteProblem& problem, double streams) {
-  Search search(problem);
-  std::optional<Route> best = search.cheapest(impossible);
-  const auto rank = [&](const Route& route) {
-    return std::pair(std::max(route.load, route.cost / streams), route.cost);
-  };
-  if (!best || best->load <= best->cost / streams) return best;
-
-  // As the limit on load falls, the cheapest route's cost rises. The best route is on one side or
-  // the other of where the two cross, and bisection tries both.
-  const std::vector<double> loads = distinct_loads(problem);
-  std::size_t low = 0;
-  std::size_t high = std::ranges::lower_bound(loads, best->load) - loads.begin();
-  while (low < high) {
-    const std::size_t middle = (low + high) / 2;
-    const std::optional<Route> route = search.cheapest(loads[middle]);
-    if (route && rank(*route) < rank(*best)) best = route;
-    if (route && route->cost / streams <= loads[middle]) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return best;
+std::optional<Route> cheapest_route(const RouteProblem& problem) {
+  return Minimiser(problem, impossible).any_route();
 }
 
 }  // namespace baton

@@ -1,9 +1,11 @@
 #pragma once
 
 // Chooses hosts, their order and the cuts between them from tables of numbers. It knows nothing of
-// memory or models.
+// memory or models. docs/search.md has the methods and what they guarantee.
 
+#include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -14,28 +16,52 @@ namespace baton {
 
 inline constexpr double impossible = std::numeric_limits<double>::infinity();
 
-// What it means to give one host one range. A route's costs add up; of its loads the highest
-// counts.
+// What a range on a host, a hop or a whole route comes to. None of it is negative.
 struct Score {
-  double cost = impossible;
-  double load = 0;
+  double cost = impossible;  // adds up along a route
+  double load = 0;           // the highest counts
+  double peak = 0;           // the highest counts, on top of the costs
+
+  friend Score operator+(const Score& a, const Score& b) {
+    return {a.cost + b.cost, std::max(a.load, b.load), std::max(a.peak, b.peak)};
+  }
 };
+
+// What a search minimises.
+enum class Goal {
+  time,  // max(load, cost + peak)
+  load,  // the load, and then the cost
+};
+
+inline double value_of(const Score& score, Goal goal) {
+  if (score.cost == impossible) return impossible;
+  return goal == Goal::load ? score.load : std::max(score.load, score.cost + score.peak);
+}
 
 struct Candidate {
   // scores[begin][n - 1] is for the n layers from `begin`. Ranges past a row's end are impossible.
   std::vector<std::vector<Score>> scores;
-  std::vector<double> hop_cost;  // to each other candidate; empty if hops are free
-  double end_cost = 0;           // for being first, and again for being last
+  std::vector<Score> hops;  // to each other candidate; empty if hops are free
+  double end_cost = 0;      // for being first, and again for being last
   bool required = false;
 };
 
-// Which orders of the candidates are tried. Under both, those not required may be left out.
-enum class Order { any, given };
+// Which orders of the candidates are tried. Those not required may always be left out.
+enum class Order {
+  any,     // all of them: exact
+  given,   // only this one: exact for it
+  guided,  // promising ones, with a proven bound on all the rest
+};
 
 struct RouteProblem {
   int layers = 0;
   std::vector<Candidate> candidates;
   Order order = Order::given;
+  Goal goal = Goal::time;
+
+  Score hop(std::size_t from, std::size_t to) const {
+    return candidates[from].hops.empty() ? Score{0} : candidates[from].hops[to];
+  }
 };
 
 struct Route {
@@ -44,25 +70,29 @@ struct Route {
     LayerRange layers;
   };
   std::vector<Leg> legs;  // cover all the layers, in order
-  double cost = 0;
-  double load = 0;
+  Score score;
 };
 
-// Whether Order::any is quick enough. It takes 2^n n L (n + L) steps for n candidates and L layers,
-// where Order::given takes n L (n + L).
+// Whether Order::any is quick enough. One pass takes 2^n n L (n + L) steps for n candidates and L
+// layers, where Order::given takes n L (n + L).
 bool can_try_any_order(std::size_t candidates, int layers);
 
-// Each of these is exact for the problem's order, and empty if no route is possible. Of equal
-// routes they prefer earlier candidates, in the given order.
+struct RouteResult {
+  std::optional<Route> route;
+  double bound = 0;  // no route's value is below this
+};
 
-// The least cost among routes whose load is within the limit.
-std::optional<Route> cheapest_route(const RouteProblem& problem, double load_limit = impossible);
+// The route of least value, if that is below `ceiling`. Of equal routes, the exact searches prefer
+// earlier candidates in the given order.
+RouteResult best_route(const RouteProblem& problem, double ceiling = impossible);
 
-// The least load, and then the least cost.
-std::optional<Route> lightest_route(const RouteProblem& problem);
+// The least cost, whatever the loads and peaks.
+std::optional<Route> cheapest_route(const RouteProblem& problem);
 
-// The least max(load, cost / streams), and then the least cost. With both in seconds, that is the
-// time between requests when `streams` of them are in flight.
-std::optional<Route> shortest_period_route(const RouteProblem& problem, double streams);
+// Of the routes whose value is within `limit`, the one whose legs have the least `toll` in all, if
+// that is below `toll_to_beat`. Exact unless there are too many partial routes to keep.
+using Toll = std::function<double(const Route::Leg&)>;
+std::optional<Route> least_toll_route(const RouteProblem& problem, double limit, const Toll& toll,
+                                      double toll_to_beat);
 
 }  // namespace baton

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "planner/pins.hpp"
+
 namespace baton {
 namespace {
 
@@ -56,50 +58,81 @@ Situation::Situation(const Cluster& of_cluster, std::span<const NodeCaps> caps,
   }
 }
 
-RouteProblem Situation::problem(
-    const std::function<Score(std::size_t node, LayerRange)>& score) const {
+RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::size_t> nodes, Pins pins) const {
   const int layers = model.layer_count();
-  RouteProblem problem{.layers = layers};
-  if (can_try_any_order(candidates.size(), layers)) problem.order = Order::any;
-
-  for (const std::size_t node : candidates) {
+  RouteProblem problem{.layers = layers,
+                       .order = can_try_any_order(nodes.size(), layers) ? Order::any : Order::guided};
+  // As no other node is offered a pinned layer, every route honours the pins.
+  const std::vector<LayerRange> gaps =
+      pins == Pins::kept ? unpinned_layers(cluster, layers) : std::vector{LayerRange{0, layers}};
+  for (const std::size_t node : nodes) {
     const std::optional<LayerRange>& pin = cluster.nodes[node].layers;
     Candidate& candidate = problem.candidates.emplace_back();
-    candidate.required = needs_stage(node);
+    candidate.required = pins == Pins::kept && needs_stage(node);
     candidate.scores.resize(layers);
-    if (pin) {
+    if (pin && pins == Pins::kept) {
       candidate.scores[pin->begin].resize(pin->size());
       candidate.scores[pin->begin].back() = score(node, *pin);
       continue;
     }
-    for (int begin = 0; begin < layers; ++begin) {
-      for (int end = begin + 1; end <= layers; ++end) {
-        const Score next = score(node, {begin, end});
-        if (next.cost == impossible) break;
-        candidate.scores[begin].push_back(next);
+    for (const LayerRange gap : gaps) {
+      for (int begin = gap.begin; begin < gap.end; ++begin) {
+        for (int end = begin + 1; end <= gap.end; ++end) {
+          const Score next = score(node, {begin, end});
+          if (next.cost == impossible) break;
+          candidate.scores[begin].push_back(next);
+        }
       }
     }
   }
   return problem;
 }
 
+std::optional<Stage> Situation::stage_on(std::size_t node, LayerRange layers) const {
+  const std::optional<Layout> layout = stages[node]->best_layout(layers);
+  if (!layout) return std::nullopt;
+  Stage stage = stages[node]->describe(*layout);
+  stage.node = node;
+  stage.address = cluster.nodes[node].address;
+  return stage;
+}
+
 void total_up(Plan& plan, const Links& links, const Workload& workload) {
-  Timing hops = links.to_coordinator(plan.stages.front().node) +
-                links.to_coordinator(plan.stages.back().node);
-  Timing work;
-  double slowest = 0;
+  Timing work;  // in stages
+  Timing wire;
+  Timing hops = links.to_coordinator(plan.stages.front().node);  // with their time on the wire
+  Timing slowest;
+  double longest = 0;
+  const auto note = [&](std::size_t block, bool is_link, Timing busy, double on_path) {
+    slowest = {std::max(slowest.decode, busy.decode), std::max(slowest.prefill, busy.prefill)};
+    const double seconds = steps_a_round(workload) == 1 ? on_path : busy.decode;
+    if (seconds > longest) plan.bottleneck = {block, is_link};
+    longest = std::max(longest, seconds);
+  };
   const int world_size = static_cast<int>(plan.stages.size());
   for (int block = 0; block < world_size; ++block) {
     Stage& stage = plan.stages[block];
     stage.rank = rank_of_block(block, world_size);
-    if (block > 0) hops += links.between(plan.stages[block - 1].node, stage.node);
+    const bool last = stage.rank == 0;
+    const std::size_t next = last ? stage.node : plan.stages[block + 1].node;
+    const Timing hop = last ? links.to_coordinator(next) : links.between(stage.node, next);
+    const Timing busy = last ? Timing{} : links.busy_between(stage.node, next);
+    stage.hop_seconds = hop.decode;
     work += {stage.seconds, stage.prefill_seconds};
-    slowest = std::max(slowest, stage.seconds);
+    wire += busy;
+    hops += hop;
+    note(block, false, {stage.seconds, stage.prefill_seconds}, stage.seconds);
+    note(block, true, busy, hop.decode);
   }
+  const double chunks = workload.prompt_steps();
+  plan.decode_batch = workload.decode_batch;
   plan.link_seconds = hops.decode;
   plan.seconds_per_token = work.decode + hops.decode;
-  plan.seconds_to_first_token = work.prefill + hops.prefill;
-  plan.tokens_per_second = 1 / std::max(slowest, plan.seconds_per_token / workload.streams);
+  plan.seconds_to_first_token = (work + wire).prefill / chunks +
+                                slowest.prefill * (chunks - 1) / chunks + (hops - wire).prefill;
+  const double round = std::max(steps_a_round(workload) * slowest.decode, plan.seconds_per_token);
+  plan.tokens_per_second = workload.streams / round;
+  plan.bottleneck.share = steps_a_round(workload) * longest / round;
 }
 
 }  // namespace baton

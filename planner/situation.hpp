@@ -11,6 +11,8 @@
 
 namespace baton {
 
+enum class Pins { kept, set_aside };
+
 // Everything placement knows about one model on one cluster. It borrows its arguments.
 struct Situation {
   Situation(const Cluster& of_cluster, std::span<const NodeCaps> caps, const ModelCost& of_model,
@@ -37,10 +39,20 @@ struct Situation {
 
   // A problem over `candidates` that honours pins and gives each backed node a stage. `score` is
   // asked for ever longer ranges from each layer, until it says that one is impossible.
-  RouteProblem problem(const std::function<Score(std::size_t node, LayerRange)>& score) const;
+  using ScoreRange = std::function<Score(std::size_t node, LayerRange)>;
+  RouteProblem problem(const ScoreRange& score) const { return problem(score, candidates, Pins::kept); }
+  RouteProblem problem(const ScoreRange& score, std::span<const std::size_t> nodes, Pins pins) const;
+
+  // The node's best way to hold the layers, if it has any. Leaves the rank to the caller.
+  std::optional<Stage> stage_on(std::size_t node, LayerRange layers) const;
 };
 
-// Sets a plan's ranks, and its times from its stages and the links between them.
+// The decode steps in which every stream gains one token.
+inline int steps_a_round(const Workload& workload) {
+  return (workload.streams + workload.decode_batch - 1) / workload.decode_batch;
+}
+
+// Sets a plan's ranks, times and bottleneck from its stages and the links between them.
 void total_up(Plan& plan, const Links& links, const Workload& workload);
 
 }  // namespace baton
