@@ -1,2 +1,4 @@
 baton_program(seeded_model seeded_model.cpp)
 target_link_libraries(seeded_model PRIVATE baton::model)
+baton_program(planner_bench planner/baselines.cpp planner/cases.cpp planner/main.cpp)
+target_link_libraries(planner_bench PRIVATE baton::planner)

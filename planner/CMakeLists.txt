@@ -9,8 +9,8 @@ baton_library(planner
   no_fit.cpp placement.cpp retirement.cpp roofline.cpp route_search.cpp situation.cpp
   stage_model.cpp
   # The search
-  objective.cpp route_beam.cpp route_graph.cpp route_prices.cpp split_search.cpp standbys.cpp
-  unused.cpp
+  objective.cpp route_beam.cpp route_graph.cpp route_market.cpp route_prices.cpp route_regions.cpp
+  split_search.cpp standbys.cpp unused.cpp
   # Results as text
   links_table.cpp
   plan_json.cpp report.cpp text_table.cpp)

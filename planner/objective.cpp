@@ -90,7 +90,8 @@ double Scorer::value(const Split& split) const {
 
 RouteProblem Scorer::problem(std::span<const std::size_t> nodes, double ceiling, Pins pins) const {
   RouteProblem problem = situation.problem(
-      [&](std::size_t node, LayerRange layers) { return stage(node, layers, ceiling); }, nodes, pins);
+      [&](std::size_t node, LayerRange layers) { return stage(node, layers, ceiling); }, nodes,
+      pins);
   problem.goal = goal();
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     Candidate& candidate = problem.candidates[i];

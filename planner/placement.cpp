@@ -33,8 +33,8 @@ void add_notes(Plan& plan, const Situation& situation) {
     }
   }
   if (situation.cluster.policy != Policy::automatic) return;
-  if (objective_of(situation.cluster, situation.workload) == Objective::throughput && situation.workload.streams == 1 &&
-      situation.candidates.size() > 1) {
+  if (objective_of(situation.cluster, situation.workload) == Objective::throughput &&
+      situation.workload.streams == 1 && situation.candidates.size() > 1) {
     plan.notes.emplace_back(
         "one stream keeps one stage busy at a time; set streams to plan for more");
   }
@@ -64,9 +64,10 @@ std::optional<NoFit> explain_missing_links(const Situation& situation) {
     if (problem.hop(route->legs[i - 1].candidate, route->legs[i].candidate).cost == 0) continue;
     missing.push_back(fmt::format("{} cannot reach {}", address(i - 1), address(i)));
   }
-  return NoFit{.message = fmt::format("the model fits, but {}. Let the nodes connect to each other, "
-                                      "or add one that can",
-                                      fmt::join(missing, ", and "))};
+  return NoFit{.message =
+                   fmt::format("the model fits, but {}. Let the nodes connect to each other, "
+                               "or add one that can",
+                               fmt::join(missing, ", and "))};
 }
 
 }  // namespace
@@ -77,7 +78,8 @@ std::variant<Plan, NoFit> plan(const Cluster& cluster, std::span<const NodeCaps>
 }
 
 std::variant<Plan, NoFit> replan(const Cluster& cluster, std::span<const NodeCaps> caps,
-                               const ModelCost& model, const Workload& workload, const BytesToLoad& bytes_to_load) {
+                                 const ModelCost& model, const Workload& workload,
+                                 const BytesToLoad& bytes_to_load) {
   check_workload(workload);
   const Cluster settled = with_standbys_promoted(cluster);
   if (std::ranges::count(settled.nodes, NodeRole::active, &Node::role) == 0) {

@@ -20,11 +20,12 @@ namespace baton {
 std::variant<Plan, NoFit> plan(const Cluster& cluster, std::span<const NodeCaps> caps,
                                const ModelCost& model, const Workload& workload);
 
-// What a node must load to run these layers. It may not fall as the range's end grows.
+// What a node must load to run these layers.
 using BytesToLoad = std::function<Bytes(std::size_t node, LayerRange)>;
 
 // Like plan(), but of the plans within 5% of the best it takes the one that loads least.
 std::variant<Plan, NoFit> replan(const Cluster& cluster, std::span<const NodeCaps> caps,
-                               const ModelCost& model, const Workload& workload, const BytesToLoad& bytes_to_load);
+                                 const ModelCost& model, const Workload& workload,
+                                 const BytesToLoad& bytes_to_load);
 
 }  // namespace baton

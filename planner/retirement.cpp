@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "planner/pins.hpp"
 #include "planner/objective.hpp"
+#include "planner/pins.hpp"
 
 namespace baton {
 namespace {
@@ -16,45 +16,44 @@ std::vector<const Stage*> stages_and_standbys(const Plan& plan) {
   return all;
 }
 
-std::vector<Move> moves_between(const Plan& before, const Plan& after, const ModelCost& model) {
+BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
+  std::vector<LayerRange> held(nodes);
+  for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
+  return [held, &model](std::size_t node, LayerRange layers) {
+    const auto bytes = [&](LayerRange range) {
+      return range.empty() ? 0 : model.weight_bytes(range) - model.shared_bytes;
+    };
+    return bytes(layers) -
+           bytes({std::max(layers.begin, held[node].begin), std::min(layers.end, held[node].end)});
+  };
+}
+
+std::vector<Move> moves_between(const Plan& before, const Plan& after, const BytesToLoad& load) {
   std::vector<Move> moves;
   const std::vector<const Stage*> earlier = stages_and_standbys(before);
   for (const Stage* stage : stages_and_standbys(after)) {
     const auto own = std::ranges::find(earlier, stage->node, &Stage::node);
     const LayerRange held = own != earlier.end() ? (*own)->layers : LayerRange{};
+    Bytes left =
+        load(stage->node, stage->layers);  // less than its parts, if they share a tied table
     for (const Stage& source : before.stages) {
       const int begin = std::max(stage->layers.begin, source.layers.begin);
       const int end = std::min(stage->layers.end, source.layers.end);
       for (const LayerRange missing : {LayerRange{begin, std::min(end, held.begin)},
                                        LayerRange{std::max(begin, held.end), end}}) {
         if (missing.empty()) continue;
-        moves.push_back({stage->address, source.address, missing,
-                         model.weight_bytes(missing) - model.shared_bytes});
+        moves.push_back(
+            {stage->address, source.address, missing, std::min(left, load(stage->node, missing))});
+        left -= moves.back().bytes;
       }
     }
   }
   return moves;
 }
 
-// Counts as moves_between() does.
-BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
-  std::vector<LayerRange> held(nodes);
-  for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
-  std::vector<Bytes> bytes_before{0};
-  for (int end = 1; end <= model.layer_count(); ++end) {
-    bytes_before.push_back(bytes_before.back() + model.weight_bytes({end - 1, end}) - model.shared_bytes);
-  }
-  return [held, bytes_before](std::size_t node, LayerRange layers) {
-    const auto bytes = [&](int begin, int end) {
-      return begin < end ? bytes_before[end] - bytes_before[begin] : 0;
-    };
-    return bytes(layers.begin, layers.end) -
-           bytes(std::max(layers.begin, held[node].begin), std::min(layers.end, held[node].end));
-  };
-}
-
 // The plan with a standby in its stage's place, unless that leaves a hop with no link.
-std::optional<Retirement> promoted(Retirement retirement, const Standby& standby, const Links& links, const Workload& workload) {
+std::optional<Retirement> promoted(Retirement retirement, const Standby& standby,
+                                   const Links& links, const Workload& workload) {
   Stage& stage = *std::ranges::find(retirement.plan.stages, standby.backs, &Stage::address);
   drain(retirement.cluster, stage.node, standby.stage.node);
   retirement.promoted = standby.stage.address;
@@ -111,13 +110,14 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
   } else {
     drain(result.cluster, node, std::nullopt);
     const bool released = release_pins_if_needed(result.cluster, model.layer_count());
-    auto after = replan(result.cluster, caps, model, workload, bytes_to_load(before, model, caps.size()));
+    const BytesToLoad load = bytes_to_load(before, model, caps.size());
+    auto after = replan(result.cluster, caps, model, workload, load);
     if (auto* no_fit = std::get_if<NoFit>(&after)) {
       no_fit->message = fmt::format("without {}, {}", address.text(), no_fit->message);
       return std::move(*no_fit);
     }
     result.plan = std::get<Plan>(std::move(after));
-    result.moves = moves_between(before, result.plan, model);
+    result.moves = moves_between(before, result.plan, load);
     if (released) {
       result.plan.notes.emplace_back("the nodes' `layers` are set aside, as they now leave a gap");
     }

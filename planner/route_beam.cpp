@@ -5,7 +5,10 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
+
+#include "planner/route_regions.hpp"
 
 namespace baton {
 namespace {
@@ -28,7 +31,8 @@ struct Partial {
 
   std::vector<Route::Leg> legs() const {
     std::vector<Route::Leg> all;
-    for (const Partial* at = this; at->previous != nullptr; at = at->previous) all.push_back(at->leg);
+    for (const Partial* at = this; at->previous != nullptr; at = at->previous)
+      all.push_back(at->leg);
     std::ranges::reverse(all);
     return all;
   }
@@ -42,7 +46,8 @@ struct Partial {
   }
 
   double cost_to_reach(const RouteGraph& graph, std::size_t next) const {
-    return cost + (previous != nullptr ? graph.hop(leg.candidate, next) : graph.end_cost(next));
+    return cost +
+           (previous != nullptr ? graph.eased_hop(leg.candidate, next) : graph.end_cost(next));
   }
 };
 
@@ -84,7 +89,8 @@ std::vector<std::size_t> beam_order(const RouteGraph& graph, const RoutePrices& 
   for (int cut = 0; cut <= graph.layers; ++cut) {
     if (by_cut[cut].empty()) continue;
     if (cut == graph.layers) {
-      for (Partial& whole : by_cut[cut]) whole.rank = whole.cost + graph.end_cost(whole.leg.candidate);
+      for (Partial& whole : by_cut[cut])
+        whole.rank = whole.cost + graph.end_cost(whole.leg.candidate);
     }
     keep_best(by_cut[cut], beam_width);
     furthest = by_cut[cut].data();
@@ -123,16 +129,45 @@ void insert_nearby(const RouteGraph& graph, std::vector<std::size_t>& order, std
   order.insert(order.begin() + best, host);
 }
 
+// Cheapest insertion, and then each host moved to its best place, twice over.
+std::vector<std::size_t> shortest_order(const RouteGraph& graph,
+                                        std::span<const std::size_t> hosts) {
+  std::vector<std::size_t> order;
+  for (int pass = 0; pass < 3; ++pass) {
+    for (const std::size_t host : hosts) {
+      std::erase(order, host);
+      insert_nearby(graph, order, host);
+    }
+  }
+  return order;
+}
+
+// Required hosts and the dearest of the rest join the order, and an exact pass over it then picks
+// the hosts and the cuts.
+std::optional<Route> cheapest_with_spares(const RouteGraph& graph, const RoutePrices& prices,
+                                          std::vector<std::size_t> order) {
+  std::vector<std::size_t> spares(graph.size);
+  std::iota(spares.begin(), spares.end(), 0);
+  std::erase_if(spares, [&](std::size_t i) { return std::ranges::count(order, i) > 0; });
+  std::ranges::stable_sort(spares, std::greater{}, [&](std::size_t i) { return prices.price(i); });
+  for (std::size_t i = 0; i < spares.size(); ++i) {
+    if (i < max_spares || graph.required(spares[i])) insert_nearby(graph, order, spares[i]);
+  }
+  return cheapest_in_order(graph, order);
+}
+
 // Drops each partial route that another with the same hosts and the same last host beats in toll,
 // cost and peak. If more than `count` remain, keeps those of least toll and those of best rank.
 void keep_undominated(std::vector<Partial>& partials, std::size_t hosts, std::size_t count) {
-  std::ranges::stable_sort(partials, {}, [](const Partial& p) { return std::pair(p.toll, p.rank); });
+  std::ranges::stable_sort(partials, {},
+                           [](const Partial& p) { return std::pair(p.toll, p.rank); });
   std::map<std::pair<std::size_t, std::vector<bool>>, std::vector<std::size_t>> rivals;
   std::vector<Partial> kept;
   for (const Partial& partial : partials) {
     std::vector<std::size_t>& others = rivals[{partial.leg.candidate, partial.hosts(hosts)}];
     const auto beats = [&](std::size_t i) {
-      return kept[i].cost <= partial.cost && kept[i].cost + kept[i].peak <= partial.cost + partial.peak;
+      return kept[i].cost <= partial.cost &&
+             kept[i].cost + kept[i].peak <= partial.cost + partial.peak;
     };
     if (std::ranges::any_of(others, beats)) continue;
     others.push_back(kept.size());
@@ -155,18 +190,43 @@ bool has_all_required(const RouteGraph& graph, const Partial& partial) {
 
 }  // namespace
 
-// The beam settles an order. Required hosts and the dearest of the rest join it, and an exact pass
-// over that order then picks the hosts and the cuts.
+// The beam settles the hosts. Its own order suits the layers, and another suits the hops.
 std::optional<Route> guided_route(const RouteGraph& graph, const RoutePrices& prices) {
-  std::vector<std::size_t> order = beam_order(graph, prices);
-  std::vector<std::size_t> spares(graph.size);
-  std::iota(spares.begin(), spares.end(), 0);
-  std::erase_if(spares, [&](std::size_t i) { return std::ranges::count(order, i) > 0; });
-  std::ranges::stable_sort(spares, std::greater{}, [&](std::size_t i) { return prices.price(i); });
-  for (std::size_t i = 0; i < spares.size(); ++i) {
-    if (i < max_spares || graph.required(spares[i])) insert_nearby(graph, order, spares[i]);
+  const std::vector<std::size_t> found = beam_order(graph, prices);
+  std::vector<std::size_t> near = shortest_order(graph, found);
+  std::optional<Route> best = cheapest_with_spares(graph, prices, found);
+  for (int turn = 0; turn < 2; ++turn) {
+    const std::optional<Route> route = cheapest_with_spares(graph, prices, near);
+    if (route && (!best || route->score.cost < best->score.cost)) best = route;
+    std::ranges::reverse(near);
   }
-  return cheapest_in_order(graph, order);
+  return best;
+}
+
+Route shaken(const RouteGraph& graph, Route route, int times) {
+  std::mt19937 dice(times);  // its numbers are the same everywhere
+  for (int i = 0; i < times; ++i) {
+    std::vector<std::size_t> order;
+    for (const Route::Leg& leg : route.legs) order.push_back(leg.candidate);
+    const auto from = order.begin() + dice() % order.size();
+    const auto to = order.begin() + dice() % order.size();
+    const auto [low, high] = std::minmax(from, to);
+    if (i % 5 == 0) std::iter_swap(low, high);
+    if (i % 5 == 1) std::reverse(low, high + 1);
+    if (i % 5 == 2) std::iter_swap(low, i % 2 == 0 ? order.begin() : order.end() - 1);
+    if (i % 5 == 3) {
+      const std::size_t host = *from;
+      order.erase(from);
+      insert_nearby(graph, order, host);
+    }
+    for (int added = 0; added < 4; ++added) {
+      const std::size_t spare = dice() % graph.size;
+      if (std::ranges::count(order, spare) == 0) insert_nearby(graph, order, spare);
+    }
+    std::optional<Route> next = cheapest_in_order(graph, order);
+    if (next && next->score.cost <= route.score.cost) route = std::move(*next);
+  }
+  return route;
 }
 
 std::optional<Route> least_toll_route(const RouteProblem& problem, double limit, const Toll& toll,
@@ -174,8 +234,7 @@ std::optional<Route> least_toll_route(const RouteProblem& problem, double limit,
   const RouteGraph graph(problem, {.load = limit});
   double budget = impossible;  // for cost and peak
   if (problem.goal == Goal::time) budget = limit;
-  const std::vector<std::size_t> zones = zones_of(problem);
-  const RoutePrices prices(graph, zones, budget);
+  const RoutePrices prices(graph, geography_of(problem).zones, budget);
   const double slack = prices.total() + 1e-9 * std::abs(prices.total());
   const std::size_t width =
       std::max<std::size_t>(32, (1 << 23) / (graph.size * graph.layers * graph.layers));
@@ -193,7 +252,7 @@ std::optional<Route> least_toll_route(const RouteProblem& problem, double limit,
       next.rank = next.cost + next.peak + next.paid + prices.from_leaving(host, end) - slack;
       if (next.rank == impossible || next.rank > budget) continue;
       next.toll = from.toll + toll(next.leg);
-      if (next.toll >= toll_to_beat) break;
+      if (next.toll >= toll_to_beat) continue;
       by_cut[end].push_back(next);
       if (end < graph.layers && by_cut[end].size() > 8 * width) {
         keep_undominated(by_cut[end], graph.size, width);
@@ -213,7 +272,8 @@ std::optional<Route> least_toll_route(const RouteProblem& problem, double limit,
                            [](const Partial& p) { return std::pair(p.toll, p.cost + p.peak); });
   for (const Partial& whole : by_cut.back()) {
     Route route = graph.route_of(whole.legs());
-    if (has_all_required(graph, whole) && value_of(route.score, problem.goal) <= limit) return route;
+    if (has_all_required(graph, whole) && value_of(route.score, problem.goal) <= limit)
+      return route;
   }
   return std::nullopt;
 }

@@ -8,4 +8,8 @@ namespace baton {
 // none.
 std::optional<Route> guided_route(const RouteGraph& graph, const RoutePrices& prices);
 
+// Shakes a route's order and hosts this many times, cuts each result afresh, and keeps what is no
+// dearer. The graph is a whole one.
+Route shaken(const RouteGraph& graph, Route route, int times);
+
 }  // namespace baton

@@ -147,7 +147,8 @@ class Search {
       const int begin = best_begin(state, end);
       legs.push_back({states_[state].candidate, {begin, end}});
       std::size_t from = states_[state].previous_begin;
-      while (begin > 0 && costs_[from * cuts_ + begin] + hop(from, state) != arrivals_[begin]) ++from;
+      while (begin > 0 && costs_[from * cuts_ + begin] + hop(from, state) != arrivals_[begin])
+        ++from;
       state = from;
     }
     std::ranges::reverse(legs);
@@ -182,23 +183,54 @@ RouteGraph::RouteGraph(const RouteProblem& of_problem, Limits limits)
     for (std::size_t to = 0; to < size; ++to) {
       hops_.push_back(from == to ? impossible : cost_of(problem.hop(from, to)));
     }
+    members_.push_back({from});
     dearest = std::max(dearest, end_cost(from));
   }
   cost_cap_ = (2 * layers + 1) * dearest;
 }
 
+RouteGraph::RouteGraph(const RouteGraph& whole, std::vector<Member> members)
+    : problem(whole.problem),
+      layers(whole.layers),
+      size(members.size()),
+      members_(std::move(members)),
+      rows_{0},
+      cost_cap_(whole.cost_cap_) {
+  hops_.reserve(size * size);
+  for (const Member& from : members_) {
+    for (int begin = 0; begin < layers; ++begin) {
+      const std::span<const double> row = whole.ranges(from.candidate, begin);
+      costs_.insert(costs_.end(), row.begin(), row.end());
+      rows_.push_back(costs_.size());
+    }
+    for (const Member& to : members_) hops_.push_back(whole.hop(from.candidate, to.candidate));
+  }
+}
+
+std::vector<double> RouteGraph::cheapest_hops_in() const {
+  std::vector<double> least(size, impossible);
+  for (std::size_t from = 0; from < size; ++from) {
+    for (std::size_t to = 0; to < size; ++to) least[to] = std::min(least[to], eased_hop(from, to));
+  }
+  std::ranges::replace(least, impossible, 0.0);
+  return least;
+}
+
 Route RouteGraph::route_of(std::vector<Route::Leg> legs) const {
   Score score{end_cost(legs.front().candidate) + end_cost(legs.back().candidate)};
   for (std::size_t i = 0; i < legs.size(); ++i) {
-    const auto [candidate, range] = legs[i];
-    score = score + problem.candidates[candidate].scores[range.begin][range.size() - 1];
-    if (i > 0) score = score + problem.hop(legs[i - 1].candidate, candidate);
+    auto& [who, range] = legs[i];
+    who = candidate(who);
+    score = score + problem.candidates[who].scores[range.begin][range.size() - 1];
+    if (i > 0) score = score + problem.hop(legs[i - 1].candidate, who);
   }
   return {std::move(legs), score};
 }
 
-std::optional<Route> cheapest_in_order(const RouteGraph& graph, std::span<const std::size_t> order) {
-  return Search(graph, states_in_order(graph, order)).cheapest(std::vector(graph.layers, impossible));
+std::optional<Route> cheapest_in_order(const RouteGraph& graph,
+                                       std::span<const std::size_t> order) {
+  return Search(graph, states_in_order(graph, order))
+      .cheapest(std::vector(graph.layers, impossible));
 }
 
 std::optional<Route> cheapest_in_given_order(const RouteGraph& graph) {

@@ -4,16 +4,12 @@
 
 namespace baton {
 
-// Groups of candidates that are close to each other, numbered from 0. A small problem has one for
-// each candidate. Any grouping gives true bounds; a good one gives tight bounds.
-std::vector<std::size_t> zones_of(const RouteProblem& problem);
-
 // The Lagrangian relaxation of "each host serves once": a route may use a host again and again, but
 // pays its price each time. Whatever the prices, the cheapest such route less the sum of all prices
-// bounds the cost of every true route from below. It borrows its arguments.
+// bounds the cost of every true route from below. Hops are eased. It borrows the graph.
 class RoutePrices {
  public:
-  // Starts from the best prices that follow from one going rate for all layers.
+  // Starts from the Market's prices. `zones` is Geography::zones.
   RoutePrices(const RouteGraph& graph, std::span<const std::size_t> zones, double cutoff);
 
   // Takes subgradient steps, and stops early once the bound reaches `target`.
@@ -33,15 +29,15 @@ class RoutePrices {
   }
 
  private:
-  void price_by_going_rate(double cutoff);
   void solve();
   std::vector<int> uses() const;
 
   const RouteGraph& graph_;
-  std::span<const std::size_t> zones_;
-  std::size_t zone_count_;
+  std::vector<std::size_t> zones_;
+  std::size_t zone_count_ = 0;
 
-  // A hop costs at least its receiver's cheapest hop in, plus its sender's least extra to that zone.
+  // A hop costs at least its receiver's cheapest hop in, plus its sender's least extra to that
+  // zone.
   std::vector<double> cheapest_in_;
   std::vector<double> to_zone_;  // by zone and sender
 

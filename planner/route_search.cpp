@@ -3,27 +3,34 @@
 #include <cmath>
 
 #include "planner/route_beam.hpp"
+#include "planner/route_regions.hpp"
 
 namespace baton {
 namespace {
 
-constexpr double tie = 1e-10;     // values closer than this share count as equal
-constexpr double close = 0.01;    // a guided search stops refining at this share
-constexpr int max_targets = 14;   // that a guided search tries
-constexpr int max_rounds = 6;     // of peak limits for each
-constexpr int price_steps = 30;   // in each round
+constexpr double tie = 1e-10;    // values closer than this share count as equal
+constexpr double close = 0.01;   // a guided search stops refining at this share
+constexpr int max_targets = 14;  // that a guided search tries
+constexpr int max_rounds = 6;    // of peak limits for each
+constexpr int price_steps = 30;  // for each tour
+constexpr int shakes = 300;
+constexpr int max_descents = 4;              // last targets, each just below the best
+constexpr std::size_t min_tour_hosts = 200;  // that a round may look at, over all its tours
 
 // Finds the least value by asking, of one target after another, whether any route meets it.
 class Minimiser {
  public:
   Minimiser(const RouteProblem& problem, double ceiling)
       : problem_(problem), exact_(problem.order != Order::guided), upper_(ceiling) {
-    if (!exact_) zones_ = zones_of(problem);
+    if (!exact_) geography_ = geography_of(problem);
   }
 
   std::optional<Route> any_route() {
     cheapest({}, impossible);
     if (!exact_ && !best_) offer(cheapest_in_given_order(RouteGraph(problem_, {})));
+    if (!exact_ && !best_ && known_floor({}) != impossible) {
+      offer(least_toll_route(problem_, impossible, [](const Route::Leg&) { return 0; }, 1));
+    }
     return best_;
   }
 
@@ -65,11 +72,16 @@ class Minimiser {
       if (std::max(upper_ - highest_missed, top - lower) <= close * upper_) break;
       double target = upper_ - highest_missed >= top - lower ? (highest_missed + upper_) / 2
                                                              : (lower + top) / 2;
-      if (i == 0 && !best_) target = upper_ * (1 - close);
+      if (i == 0 && !best_) target = upper_ * (1 - tie);
       const Verdict verdict = decide(target);
       if (verdict == Verdict::refuted) lower = target;
       if (verdict == Verdict::open) lowest_open = std::min(lowest_open, target);
       if (verdict != Verdict::met) highest_missed = std::max(highest_missed, target);
+    }
+    for (int i = 0; i < max_descents && best_ && decide(upper_ * (1 - tie)) == Verdict::met;) ++i;
+    if (best_) {
+      const RouteGraph graph(problem_, {.load = upper_, .peak = best_->score.peak});
+      offer(shaken(graph, *best_, shakes));
     }
     return lower;
   }
@@ -128,32 +140,55 @@ class Minimiser {
     return cost;
   }
 
+  // Looks into the most promising tours. The rest keep their first bounds.
   double guided(const RouteGraph& graph, double cutoff) {
-    RoutePrices prices(graph, zones_, cutoff);
-    const double enough = std::min(cutoff, graph.cost_cap());
-    if (prices.bound() <= enough) {
-      const std::optional<Route> route = guided_route(graph, prices);
-      offer(route);
-      if (route && cutoff != impossible && upper_ <= cutoff) return prices.bound();
-      const double aim = route ? route->score.cost * (1 - close / 4) : 2 * std::abs(prices.bound());
-      prices.improve(std::min(enough * (1 + tie), aim), price_steps);
-      if (prices.bound() <= enough) offer(guided_route(graph, prices));
+    const Tours tours(graph, geography_.regions, cutoff);
+    double enough = std::min(cutoff, graph.cost_cap()) * (1 + tie);
+    double bound = impossible;
+    std::size_t hosts_left = std::max(min_tour_hosts, 2 * graph.size);
+    for (const Tour& tour : tours.all()) {
+      const bool met = cutoff != impossible && upper_ <= cutoff;
+      if (tour.bound > enough || hosts_left == 0 || met) {
+        bound = std::min(bound, tour.bound);
+        break;
+      }
+      const RouteGraph part = tours.graph_of(tour);
+      hosts_left -= std::min(hosts_left, part.size);
+      bound = std::min(bound, std::max(tour.bound, look_into(part, tour.crossings, enough)));
     }
-    if (prices.bound() > graph.cost_cap()) return impossible;
-    return prices.bound();
+    if (bound > graph.cost_cap() * (1 + tie)) return impossible;
+    return bound;
+  }
+
+  // Returns a bound on a tour's cost, and does not strain to raise it past `enough`. A route lowers
+  // that to nearly its own cost.
+  double look_into(const RouteGraph& part, double crossings, double& enough) {
+    RoutePrices prices(part, geography_.zones, enough);
+    const auto bound = [&] { return prices.bound() + crossings; };
+    const auto look = [&] {
+      const auto route = bound() <= enough ? guided_route(part, prices) : std::nullopt;
+      offer(route);
+      if (route) enough = std::min(enough, route->score.cost * (1 - close / 4));
+    };
+    look();
+    if (bound() > enough) return bound();
+    prices.improve(std::min(enough - crossings, 2 * std::abs(prices.bound())), price_steps);
+    look();
+    return bound();
   }
 
   void offer(const std::optional<Route>& route) {
     if (!route) return;
     const double value = value_of(route->score, problem_.goal);
-    if (value > upper_ || (value == upper_ && !(best_ && route->score.cost < best_->score.cost))) return;
+    if (value > upper_ || (value == upper_ && !(best_ && route->score.cost < best_->score.cost)))
+      return;
     upper_ = value;
     best_ = route;
   }
 
   const RouteProblem& problem_;
   bool exact_;
-  std::vector<std::size_t> zones_;
+  Geography geography_;
   std::vector<Floor> floors_;
   double upper_;
   std::optional<Route> best_;

@@ -58,10 +58,12 @@ Situation::Situation(const Cluster& of_cluster, std::span<const NodeCaps> caps,
   }
 }
 
-RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::size_t> nodes, Pins pins) const {
+RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::size_t> nodes,
+                                Pins pins) const {
   const int layers = model.layer_count();
-  RouteProblem problem{.layers = layers,
-                       .order = can_try_any_order(nodes.size(), layers) ? Order::any : Order::guided};
+  RouteProblem problem{
+      .layers = layers,
+      .order = can_try_any_order(nodes.size(), layers) ? Order::any : Order::guided};
   // As no other node is offered a pinned layer, every route honours the pins.
   const std::vector<LayerRange> gaps =
       pins == Pins::kept ? unpinned_layers(cluster, layers) : std::vector{LayerRange{0, layers}};

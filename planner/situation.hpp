@@ -40,8 +40,11 @@ struct Situation {
   // A problem over `candidates` that honours pins and gives each backed node a stage. `score` is
   // asked for ever longer ranges from each layer, until it says that one is impossible.
   using ScoreRange = std::function<Score(std::size_t node, LayerRange)>;
-  RouteProblem problem(const ScoreRange& score) const { return problem(score, candidates, Pins::kept); }
-  RouteProblem problem(const ScoreRange& score, std::span<const std::size_t> nodes, Pins pins) const;
+  RouteProblem problem(const ScoreRange& score) const {
+    return problem(score, candidates, Pins::kept);
+  }
+  RouteProblem problem(const ScoreRange& score, std::span<const std::size_t> nodes,
+                       Pins pins) const;
 
   // The node's best way to hold the layers, if it has any. Leaves the rank to the caller.
   std::optional<Stage> stage_on(std::size_t node, LayerRange layers) const;

@@ -72,7 +72,8 @@ class Chooser {
 
     const double limit = near_best * value_;
     for (auto trial = first; bytes_to_load && trial != trials_.end(); ++trial) {
-      load_less(*trial, balanced ? *balanced : trial->scorer.problem(nodes, limit), limit, bytes_to_load);
+      load_less(*trial, balanced ? *balanced : trial->scorer.problem(nodes, limit), limit,
+                bytes_to_load);
     }
     if (by_load) batch_for_speed();
     best_->gap = value_ > bound_ ? 1 - bound_ / value_ : 0;
@@ -86,7 +87,8 @@ class Chooser {
   }
 
   // Keeps any better split, and returns the bound.
-  double search(const Trial& trial, std::span<const std::size_t> nodes, const RouteProblem& problem) {
+  double search(const Trial& trial, std::span<const std::size_t> nodes,
+                const RouteProblem& problem) {
     const RouteResult result = best_route(problem, value_);
     if (result.route) take(trial, nodes, *result.route, problem.goal);
     return result.bound;
@@ -128,7 +130,8 @@ class Chooser {
     const Situation& situation = trial.situation;
     const auto bytes = [&](std::size_t node, LayerRange layers) {
       double all = bytes_to_load(node, layers);
-      for (const std::size_t standby : situation.backed_by[node]) all += bytes_to_load(standby, layers);
+      for (const std::size_t standby : situation.backed_by[node])
+        all += bytes_to_load(standby, layers);
       return all;
     };
     double to_beat = 0;
@@ -146,8 +149,9 @@ class Chooser {
     double least = impossible;
     for (const Trial& trial : trials_) {
       const bool for_latency = trial.situation.cluster.optimize == Objective::latency;
-      const double seconds = Scorer(trial.situation, for_latency ? Objective::latency : Objective::throughput)
-                                 .value(best_->split);
+      const double seconds =
+          Scorer(trial.situation, for_latency ? Objective::latency : Objective::throughput)
+              .value(best_->split);
       if (seconds <= least) best_->decode_batch = trial.workload.decode_batch;
       least = std::min(least, seconds);
     }

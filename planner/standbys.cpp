@@ -80,7 +80,9 @@ void add_standbys(Plan& plan, const Scorer& scorer) {
       return std::tuple(-standbys, loss, stage.weight_bytes, stage.rank);
     });
     for (const Stage& stage : by_need) {
-      if (can_stand_in(plan, situation.links, node, stage) && add_standby(plan, situation, node, stage)) break;
+      if (can_stand_in(plan, situation.links, node, stage) &&
+          add_standby(plan, situation, node, stage))
+        break;
     }
   }
 }

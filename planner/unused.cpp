@@ -30,7 +30,9 @@ class Tryout {
   Variant best_with(std::size_t node) const {
     Variant best;
     const auto consider = [&](const Variant& variant) {
-      if (std::pair(variant.value, variant.stage_seconds) < std::pair(best.value, best.stage_seconds)) best = variant;
+      if (std::pair(variant.value, variant.stage_seconds) <
+          std::pair(best.value, best.stage_seconds))
+        best = variant;
     };
     for (std::size_t i = 0; i < split_.size(); ++i) {
       const auto [owner, layers] = split_[i];
@@ -78,7 +80,8 @@ class Tryout {
   std::vector<Score> hops_;  // into each stage, and out of the last
 };
 
-std::string what_using_it_does(const Situation& situation, const Scorer& scorer, const Tryout& tryout, std::size_t node) {
+std::string what_using_it_does(const Situation& situation, const Scorer& scorer,
+                               const Tryout& tryout, std::size_t node) {
   const Variant best = tryout.best_with(node);
   const Variant& present = tryout.present;
   if (best.value == impossible) return "it lacks the memory or the links to join any stage's work";
@@ -88,8 +91,9 @@ std::string what_using_it_does(const Situation& situation, const Scorer& scorer,
   }
   const double percent = 100 * (best.value / present.value - 1);
   const std::string change =
-      std::abs(percent) < 0.05 ? "no faster"
-                               : fmt::format("{:.1f}% {}", std::abs(percent), percent > 0 ? "slower" : "faster");
+      std::abs(percent) < 0.05
+          ? "no faster"
+          : fmt::format("{:.1f}% {}", std::abs(percent), percent > 0 ? "slower" : "faster");
   const std::string effect = fmt::format("{} with layers {} on it", change, best.layers.text());
   if (percent <= -0.05) return effect + ", within the plan's gap";
   const double in_hops = best.hop_seconds - present.hop_seconds;
@@ -98,10 +102,12 @@ std::string what_using_it_does(const Situation& situation, const Scorer& scorer,
   const char* cause = "its speed";
   if (situation.stage_on(node, best.layers)->paged_bytes > 0) cause = "its paging";
   if (in_hops > in_stages) cause = "the hop";
-  return fmt::format("{}: {} adds {} a request", effect, cause, format_duration(Seconds(std::max(in_hops, in_stages))));
+  return fmt::format("{}: {} adds {} a request", effect, cause,
+                     format_duration(Seconds(std::max(in_hops, in_stages))));
 }
 
-std::string why_unused(const Scorer& scorer, const Tryout& tryout, std::span<const LayerRange> gaps, std::size_t node) {
+std::string why_unused(const Scorer& scorer, const Tryout& tryout, std::span<const LayerRange> gaps,
+                       std::size_t node) {
   const Situation& situation = scorer.situation;
   const Cluster& cluster = situation.cluster;
   if (cluster.nodes[node].role == NodeRole::draining) return "draining";
@@ -113,7 +119,8 @@ std::string why_unused(const Scorer& scorer, const Tryout& tryout, std::span<con
 
   std::optional<Demand> closest;
   for (const LayerRange gap : gaps) {
-    for (int layer = gap.begin; layer < gap.end && (!closest || closest->shortfall() > 0); ++layer) {
+    for (int layer = gap.begin; layer < gap.end && (!closest || closest->shortfall() > 0);
+         ++layer) {
       const Demand demand = situation.stages[node]->least_demand({layer, layer + 1});
       if (!closest || demand.shortfall() < closest->shortfall()) closest = demand;
     }
@@ -134,7 +141,8 @@ void add_unused(Plan& plan, const Scorer& scorer) {
   for (const Stage& stage : plan.stages) used[stage.node] = true;
   for (const Standby& standby : plan.standbys) used[standby.stage.node] = true;
   const Tryout tryout(plan, scorer);
-  const std::vector<LayerRange> gaps = unpinned_layers(cluster, scorer.situation.model.layer_count());
+  const std::vector<LayerRange> gaps =
+      unpinned_layers(cluster, scorer.situation.model.layer_count());
   for (std::size_t node = 0; node < used.size(); ++node) {
     if (used[node]) continue;
     plan.unused.push_back({cluster.nodes[node].address, why_unused(scorer, tryout, gaps, node)});

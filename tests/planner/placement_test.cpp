@@ -14,13 +14,14 @@ TEST_CASE("for latency, one node that holds the model beats several, and the fas
   CHECK(plan.stages[0].head_device == "cpu");
   CHECK(plan.stages[0].seconds == doctest::Approx(12.1e9 / 40e9).epsilon(0.01));
   REQUIRE(plan.unused.size() == 2);
-  check_mentions(plan.unused[0].reason, {"not be faster"});
+  check_mentions(plan.unused[0].reason, {"7.1% slower", "its speed"});
   check_mentions(plan.unused[1].reason, {"500 MB", "one layer"});
 }
 
 TEST_CASE("equal nodes keep the file's order, and ranks count down to the head") {
   Scenario s;
   for (int i = 0; i < 4; ++i) s.add(5.5);
+  s.cluster.workload.prompt_tokens = 100;  // one chunk, which more stages would not speed up
   const Plan plan = s.planned();
   CHECK(cuts(plan) == "n0=0:5 n1=5:10 n2=10:12");
   CHECK(plan.stages[0].rank == 2);
@@ -32,6 +33,8 @@ TEST_CASE("for throughput, nodes are recruited only as far as the streams can ke
   Scenario s;
   for (int i = 0; i < 6; ++i) s.add(20);
   s.cluster.workload.streams = 3;
+  s.cluster.workload.prompt_tokens = s.cluster.workload.micro_batch =
+      1;  // nothing to overlap or batch
   const Plan plan = s.planned();
   CHECK(plan.stages.size() < 6);
   CHECK(plan.tokens_per_second == doctest::Approx(3 / plan.seconds_per_token).epsilon(0.02));
@@ -197,14 +200,54 @@ TEST_CASE("a slow link outweighs a fast node, and hop_secs is paid on every hop"
   const Plan plan = s.planned();
   CHECK(cuts(plan) == "n0=0:6 n2=6:12");
   CHECK(plan.link_seconds == doctest::Approx(0.006));
+  check_mentions(plan.unused.at(0).reason, {"slower", "the hop"});
 }
 
-TEST_CASE("a large cluster keeps the file's order and still picks the fast nodes") {
+TEST_CASE("a prompt's chunks overlap across stages, and streams share decode steps") {
   Scenario s;
-  for (int i = 0; i < 100; ++i) s.add(4.5, i % 30 == 29 ? 4 : 1);
+  s.add(20);
+  s.cluster.workload.prompt_tokens = 1024;
+  const double alone = s.planned().seconds_to_first_token;
+  s.add(20);
+  CHECK(s.planned().seconds_to_first_token == doctest::Approx(alone * 5 / 8).epsilon(0.05));
+  s.cluster.workload.streams = 8;
   const Plan plan = s.planned();
-  CHECK(cuts(plan) == "n29=0:4 n59=4:8 n89=8:12");
-  check_mentions(plan.notes.at(0), {"file's order"});
+  CHECK(plan.decode_batch > 1);
+  CHECK(plan.tokens_per_second > 4 / plan.seconds_per_token);
+}
+
+TEST_CASE("a hop with no link is never used, and is named if nothing else would do") {
+  Scenario s;
+  s.add(7);
+  s.add(7);
+  s.caps[0].links = {std::nullopt, LinkCaps{}};
+  CHECK(cuts(s.planned()) == "n1=0:6 n0=6:12");
+  s.caps[1].links = {LinkCaps{}};
+  check_mentions(s.refused().message, {"n0:1 cannot reach n1:1"});
+  s.caps[0].links[1] = LinkCaps{2, 1e9};
+  const Plan plan = s.planned();
+  CHECK(plan.bottleneck.is_link);
+  CHECK(plan.bottleneck.stage == 0);
+  CHECK(plan.bottleneck.share ==
+        doctest::Approx(plan.stages[0].hop_seconds / plan.seconds_per_token));
+}
+
+TEST_CASE("a large cluster gets its fast nodes, its pins and its standbys, with a small gap") {
+  Scenario s;
+  for (int i = 0; i < 200; ++i) s.add(4.5, i % 60 == 59 ? 4 : 1);
+  Plan plan = s.planned();
+  REQUIRE(plan.stages.size() == 3);
+  for (const Stage& stage : plan.stages) CHECK(stage.node % 60 == 59);
+  CHECK(plan.optimality_gap < 0.05);
+
+  s.cluster.nodes[150].layers = LayerRange{2, 3};
+  s.add_standby(4.5, 7);
+  s.add_standby(4.5, std::nullopt);
+  plan = s.planned();
+  check_mentions(cuts(plan), {"n150=2:3", "n7="});
+  CHECK(plan.standbys.size() == 2);
+  CHECK(plan.optimality_gap < 0.05);
+  CHECK(std::get<Retirement>(s.without(150)).moves.size() <= 2);
 }
 
 }  // namespace

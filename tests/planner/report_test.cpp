@@ -44,6 +44,7 @@ TEST_CASE("a retirement's report has both plans and what moves") {
   check_mentions(retirement_report(s.planned(), std::get<Retirement>(s.without(1))),
                  {"Before", "After retiring n1:1", "Standby n2:1", "nothing moves"});
   Scenario plain;
+  plain.cluster.workload.prompt_tokens = 100;
   plain.add(20);
   plain.add(20);
   check_mentions(retirement_report(plain.planned(), std::get<Retirement>(plain.without(0))),
