@@ -52,6 +52,9 @@ Survey survey_cluster(const Cluster& cluster, bool refresh) {
   Fleet fleet(network, cluster, fleet_options());
   Survey survey(fleet, index, workload_for(cluster, index), probe_options(refresh));
   for (const std::size_t node : fleet.nodes()) {
+    if (std::ranges::any_of(survey.caps[node].devices, &DeviceCaps::was_busy)) {
+      say(fmt::format("note: other work slowed {} while it was measured", fleet.name(node)));
+    }
     if (index.files.empty() || survey.caps[node].has_checkpoint || cluster.model.starts_with("hf:"))
       continue;
     say(fmt::format("note: {} has no {}", fleet.name(node),

@@ -22,6 +22,7 @@ struct DeviceCaps {
 
   // The model's own operations, where they were timed. The two rates above stand in for the rest.
   KernelTimes kernel_times;
+  bool was_busy = false;  // other work slowed it while it was measured
 };
 
 // One direction of a network link.

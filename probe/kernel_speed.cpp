@@ -1,6 +1,7 @@
 #include "probe/kernel_speed.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <numeric>
 
 #include "probe/kernel_graph.hpp"
@@ -45,6 +46,7 @@ void clock_node(ggml_tensor* /*node*/, int thread, int /*threads*/, void* start)
 struct Passes {
   std::vector<double> kernel;  // seconds, for each pass
   std::vector<double> whole;   // with the flush
+  double cpu_seconds = 0;      // of all passes and threads
 };
 
 Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration) {
@@ -73,6 +75,7 @@ Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration)
   const Instant end = after(duration);
   run();  // touches the scratch memory for the first time
   Passes passes;
+  const std::clock_t cpu_start = std::clock();
   while (passes.whole.size() < least_passes || Clock::now() < end) {
     const Instant begun = start = Clock::now();
     run();
@@ -80,6 +83,7 @@ Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration)
     passes.kernel.push_back(Seconds(now - start).count());
     passes.whole.push_back(Seconds(now - begun).count());
   }
+  passes.cpu_seconds = 1.0 * (std::clock() - cpu_start) / CLOCKS_PER_SEC;
   return passes;
 }
 
@@ -92,21 +96,24 @@ double undisturbed(std::vector<double> seconds) {
 
 // A short pass usually slips between two interruptions, and a short mean is ruled by them. So each
 // kernel's undisturbed time is stretched by what interruptions cost over all of the kernels.
-KernelTimes time_kernels(const Backend& backend, int threads, std::span<const Kernel> kernels,
-                         Seconds duration) {
+KernelSpeeds time_kernels(const Backend& backend, int threads, std::span<const Kernel> kernels,
+                          Seconds duration) {
   KernelTimes times;
   double spent = 0;
   double needed = 0;
+  double cpu_seconds = 0;
   for (const Kernel& kernel : kernels) {
     auto graph = build_kernel_graph(kernel, backend, threads);
     if (!graph) continue;
     const Passes passes = run_passes(backend, *graph, duration / kernels.size());
     times[kernel] = undisturbed(passes.kernel) / graph->runs;
     spent += std::reduce(passes.whole.begin(), passes.whole.end());
+    cpu_seconds += passes.cpu_seconds;
     needed += undisturbed(passes.whole) * passes.whole.size();
   }
   for (auto& [kernel, seconds] : times) seconds *= spent / needed;
-  return times;
+  const bool starved = backend.device().is_cpu() && cpu_seconds < 0.8 * threads * spent;
+  return {std::move(times), starved || spent > 1.25 * needed};
 }
 
 }  // namespace baton

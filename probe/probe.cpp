@@ -25,7 +25,9 @@ void measure_speed(const Backend& backend, const ProbeOptions& options, DeviceCa
   std::vector<Kernel> kernels = options.kernels;
   kernels.insert(kernels.end(), {compute, memory});
   const double share = backend.device().is_cpu() ? 0.8 : 0.3;
-  caps.kernel_times = time_kernels(backend, options.threads, kernels, options.duration * share);
+  KernelSpeeds speeds = time_kernels(backend, options.threads, kernels, options.duration * share);
+  caps.kernel_times = std::move(speeds.times);
+  caps.was_busy = speeds.was_busy;
   if (!caps.kernel_times.contains(compute) || !caps.kernel_times.contains(memory)) {
     throw Error("{} cannot multiply Q4_K and F32 matrices", caps.name);
   }

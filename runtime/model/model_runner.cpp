@@ -67,7 +67,7 @@ class ModelRunner::Stage {
                        model_.layers);
     }
     backend("cpu");
-    build(StepShape(largest_batch(spec_.workload), spec_.workload.context));
+    build(shape_of(largest_batch(spec_.workload)));
   }
 
   void load(const std::stop_token& stop) {
@@ -82,14 +82,14 @@ class ModelRunner::Stage {
     scheduler_.reset(
         ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),
                                graph_size(spec_.layers.size(), sequences), false, false));
-    const Graph largest = build(StepShape(largest_batch(spec_.workload), spec_.workload.context));
+    const Graph largest = build(shape_of(largest_batch(spec_.workload)));
     if (!ggml_backend_sched_reserve(scheduler_.get(), largest.nodes))
       fail("allocate scratch memory");
   }
 
   std::span<const float> forward(const Batch& batch, std::span<const float> hidden) {
     check_input(batch, hidden);
-    const StepShape shape(batch, spec_.workload.context);
+    const StepShape shape = shape_of(batch);
     if (!graph_ || graph_->shape != shape) {
       ggml_backend_sched_reset(scheduler_.get());
       graph_.reset();
@@ -119,6 +119,13 @@ class ModelRunner::Stage {
       if (started.device().name == name) return started;
     }
     return backends_.emplace_front(find_device(name), spec_.threads);
+  }
+
+  // GPU attention is fastest on multiples of 256 rows. The CPU shares rows out among its threads,
+  // masked or not, so there padding leaves a thread idle.
+  StepShape shape_of(const Batch& batch) const {
+    const bool on_cpu = std::ranges::count(spec_.layer_devices, "cpu") == spec_.layers.size();
+    return {batch, spec_.workload.context, on_cpu ? 64 : 256};
   }
 
   Graph build(const StepShape& shape) {

@@ -8,12 +8,15 @@
 namespace baton {
 namespace {
 
-// A decode graph lasts this many tokens, and GPU attention is fastest on multiples of it.
-constexpr int visible_step = 256;
-
-ggml_tensor* input(ggml_tensor* tensor) {
-  ggml_set_input(tensor);
-  return tensor;
+// ggml packs tensors at 32 bytes, so one small input could put every activation after it across
+// cache lines, which slows F16 products by a quarter. Each takes whole lines instead.
+ggml_tensor* input(ggml_context& context, ggml_type type, std::int64_t columns,
+                   std::int64_t rows = 1) {
+  const auto per_line = static_cast<std::int64_t>(64 / ggml_type_size(type));
+  ggml_tensor* room =
+      ggml_new_tensor_1d(&context, type, (columns * rows / per_line + 1) * per_line);
+  ggml_set_input(room);
+  return ggml_view_2d(&context, room, columns, rows, ggml_row_size(type, columns), 0);
 }
 
 template <typename Values>
@@ -37,7 +40,7 @@ void fill_mask(ggml_tensor* mask, const Run& run) {
 
 }  // namespace
 
-StepShape::StepShape(const Batch& batch, int context)
+StepShape::StepShape(const Batch& batch, int context, int visible_step)
     : tokens(static_cast<int>(batch.tokens.size())), outputs(batch.outputs()) {
   for (const Run& run : batch.runs) {
     const int steps = (run.position + run.count + visible_step - 1) / visible_step;
@@ -46,14 +49,13 @@ StepShape::StepShape(const Batch& batch, int context)
 }
 
 StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width)
-    : tokens(input(ggml_new_tensor_1d(&context, GGML_TYPE_I32, shape.tokens))),
-      hidden(input(ggml_new_tensor_2d(&context, GGML_TYPE_F32, width, shape.tokens))),
-      positions(input(ggml_new_tensor_1d(&context, GGML_TYPE_I32, shape.tokens))),
-      cache_rows(input(ggml_new_tensor_1d(&context, GGML_TYPE_I64, shape.tokens))),
-      output_rows(input(ggml_new_tensor_1d(&context, GGML_TYPE_I32, shape.outputs))) {
+    : tokens(input(context, GGML_TYPE_I32, shape.tokens)),
+      hidden(input(context, GGML_TYPE_F32, width, shape.tokens)),
+      positions(input(context, GGML_TYPE_I32, shape.tokens)),
+      cache_rows(input(context, GGML_TYPE_I64, shape.tokens)),
+      output_rows(input(context, GGML_TYPE_I32, shape.outputs)) {
   for (const StepShape::Sequence& sequence : shape.sequences) {
-    masks.push_back(
-        input(ggml_new_tensor_2d(&context, GGML_TYPE_F16, sequence.visible, sequence.count)));
+    masks.push_back(input(context, GGML_TYPE_F16, sequence.visible, sequence.count));
   }
 }
 

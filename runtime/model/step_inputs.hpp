@@ -16,7 +16,8 @@ struct StepShape {
     bool operator==(const Sequence&) const = default;
   };
 
-  StepShape(const Batch& batch, int context);
+  // Attention reads a multiple of `visible_step` rows, so a decode graph lasts that many tokens.
+  StepShape(const Batch& batch, int context, int visible_step);
 
   bool operator==(const StepShape&) const = default;
 

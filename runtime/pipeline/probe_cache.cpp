@@ -13,6 +13,7 @@ using nlohmann::json;
 
 constexpr int format_version = 1;
 constexpr std::int64_t lifetime_seconds = std::int64_t{30} * 24 * 3600;
+constexpr std::int64_t busy_lifetime_seconds = 600;  // whatever slowed it may well have ended
 constexpr Bytes most_file_bytes = 256 * megabyte;
 
 // What is free changes from moment to moment. `kept` starts 2% below it, and follows only when it
@@ -45,6 +46,10 @@ ProbeCache::ProbeCache(std::filesystem::path file)
     };
     load("nodes", nodes_);
     load("links", links_);
+    std::erase_if(nodes_, [&](const auto& node) {
+      return node.second.measured_at < now_ - busy_lifetime_seconds &&
+             std::ranges::any_of(node.second.caps.devices, &DeviceCaps::was_busy);
+    });
   } catch (const std::exception&) {
     nodes_.clear();
     links_.clear();
@@ -66,6 +71,7 @@ void ProbeCache::add_speeds(const std::string& node, const NodeCaps& measured) {
   for (const DeviceCaps& device : measured.devices) {
     DeviceCaps& known = device_named(kept, device.name);
     known.kernel_times.insert(device.kernel_times.begin(), device.kernel_times.end());
+    known.was_busy |= device.was_busy;
     if (known.gflops > 0) continue;
     known.gflops = device.gflops;
     known.memory_bytes_per_second = device.memory_bytes_per_second;
@@ -85,6 +91,7 @@ NodeCaps ProbeCache::steadied(const std::string& node, NodeCaps fresh) {
     device.gflops = known.gflops;
     device.memory_bytes_per_second = known.memory_bytes_per_second;
     device.kernel_times = known.kernel_times;
+    device.was_busy = known.was_busy;
     if (device.unusable.empty()) device.unusable = known.unusable;
   }
   return fresh;

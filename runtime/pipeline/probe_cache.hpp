@@ -10,7 +10,7 @@
 namespace baton {
 
 // Measurements kept between runs, so that a cluster gets the same plan each time and starts at
-// once. Keys name what was measured; entries expire after 30 days.
+// once. Keys name what was measured; entries last 30 days, or 10 minutes for a node that was busy.
 class ProbeCache {
  public:
   // With no path, nothing is kept. A missing or damaged file is an empty cache.

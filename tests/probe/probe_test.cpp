@@ -64,9 +64,9 @@ TEST_CASE("each kind of kernel is timed, and one that ggml would abort on is lef
                                 {Kernel::Op::attention, type("F16"), 64, 8, 3},
                                 {Kernel::Op::glue, type("F32"), 64, -1}};
   const Backend cpu(find_device("cpu"), 1);
-  const KernelTimes times = time_kernels(cpu, 1, good, Seconds(0));
+  const KernelTimes times = time_kernels(cpu, 1, good, Seconds(0)).times;
   for (const Kernel& kernel : good) CHECK(times.at(kernel) > 0);
-  CHECK(time_kernels(cpu, 1, bad, Seconds(0)).empty());
+  CHECK(time_kernels(cpu, 1, bad, Seconds(0)).times.empty());
 }
 
 TEST_CASE("a probe measures the CPU and the disk, and shows a GPU that it cannot drive") {
