@@ -3,6 +3,7 @@ baton_library(planner
   blocks.cpp cache_shape.cpp ggml_log.cpp gguf_index.cpp glm_flash_index.cpp manifest.cpp
   kernel.cpp model_cost.cpp model_kernels.cpp scratch.cpp tensor_index.cpp workload.cpp
   requantise.cpp
+  hugging_face_names.cpp
   # The cluster and its file
   cluster.cpp cluster_file.cpp device_choice.cpp host.cpp links.cpp pins.cpp toml_section.cpp
   # Placement

@@ -62,8 +62,10 @@ Blocks group_blocks(const TensorIndex& index) {
   const std::size_t length = pipeline_length(index.metadata, blocks.layers);
   for (std::size_t layer = 0; layer < length; ++layer) {
     if (layer >= blocks.layers.size() || blocks.layers[layer].tensors.empty()) {
-      throw InputError("layer {0} of the model's {1} is missing: no tensor is named 'blk.{0}.*'",
-                       layer, length);
+      throw InputError(
+          "layer {0} of the model's {1} is missing: no tensor is named 'blk.{0}.*' or "
+          "'*.layers.{0}.*'",
+          layer, length);
     }
   }
   blocks.extra.assign(blocks.layers.begin() + length, blocks.layers.end());
@@ -85,7 +87,7 @@ bool reads_hidden_state(std::string_view name) {
   constexpr auto readers = std::to_array<std::string_view>(
       {"token_embd.weight", "output.weight", "attn_q.weight", "attn_k.weight", "attn_v.weight",
        "attn_qkv.weight", "attn_kv_a_mqa.weight", "ffn_up.weight", "ffn_gate.weight",
-       "ffn_up_exps.weight", "ffn_gate_exps.weight"});
+       "ffn_gate_up_exps.weight", "ffn_up_exps.weight", "ffn_gate_exps.weight"});
   return std::ranges::count(readers, split_name(name).rest) > 0;
 }
 

@@ -1,6 +1,7 @@
 #include "planner/cache_shape.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "planner/blocks.hpp"
 
@@ -21,15 +22,28 @@ struct Layer {
     return architecture_count(metadata, key, number);
   }
 
+  template <typename Type>
+  const Type* holds(std::string_view key) const {
+    const auto found = metadata.values.find(architecture_key(metadata, key));
+    return found == metadata.values.end() ? nullptr : std::get_if<Type>(&found->second);
+  }
+
   // How many values the matrix `stem` puts out; 0 if there is none.
   std::int64_t outputs(std::string_view stem) const {
     const TensorInfo* matrix = block.find(stem);
     return matrix != nullptr ? std::min(matrix->dim(1), max_state_values) : 0;
   }
 
+  // Linear attention whose tensors look like those of full attention.
+  bool is_lightning() const {
+    return block.find("attn_qkv") && !block.has_prefix("ssm_") &&
+           holds<std::vector<std::int64_t>>("attention.recurrent_layers") &&
+           count("attention.recurrent_layers") > 0;
+  }
+
   bool is_recurrent() const {
     return block.has_prefix("ssm_") || block.has_prefix("time_mix_") ||
-           block.has_prefix("shortconv.");
+           block.has_prefix("shortconv.") || is_lightning();
   }
 
   // Linear attention has attn_k and attn_output too, but then no output projection of its own.
@@ -59,7 +73,27 @@ double convolution_values(const Block& block) {
   return values;
 }
 
+// Mamba 2 and gated delta networks keep a key's worth of state for each value that they put out.
+std::optional<double> state_from_shapes(const Block& block) {
+  const TensorInfo* taps = block.find("ssm_conv1d");
+  const TensorInfo* norm = block.find("ssm_norm");
+  const TensorInfo* output = block.find("ssm_out");
+  if (!taps || !norm || !output || taps->elements() == 0 || norm->elements() == 0) {
+    return std::nullopt;
+  }
+  const double values = output->dim(0);
+  if (norm->elements() < values) return values * norm->elements();  // a norm for each head
+  // The convolution runs over the values and two keys for each group.
+  const double keys = (1.0 * taps->elements() / taps->dim(0) - values) / 2 / norm->dim(1);
+  return keys > 0 ? std::optional(values * keys) : std::nullopt;
+}
+
 std::optional<double> state_values(const Layer& layer) {
+  if (layer.is_lightning()) {
+    const double values = layer.outputs("attn_qkv") / 3.0;
+    return values * values /
+           std::max<std::int64_t>(1, layer.count("attention.head_count").value_or(1));
+  }
   if (layer.block.has_prefix("shortconv.")) return 0;
   if (const auto head = layer.count("wkv.head_size")) {
     const double width = layer.count("embedding_length").value_or(0);
@@ -74,18 +108,48 @@ std::optional<double> state_values(const Layer& layer) {
   const auto inner = layer.count("ssm.inner_size");
   if (state && inner) return *state * *inner;
   if (layer.block.find("ssm_x") && decay != nullptr) return decay->elements();  // Mamba 1
-  return std::nullopt;
+  return state_from_shapes(layer.block);
 }
 
-// Only a pattern that names each layer is trusted; a full cache is the safe reading of the rest.
+// Architectures whose files leave the pattern out, or give only its period. One layer of each
+// period sees the whole context.
+struct WindowRule {
+  std::string_view architecture;
+  std::int64_t period;
+  bool full_first = false;        // of its period, and otherwise last
+  std::int64_t fixed_window = 0;  // whatever the file says
+};
+
+constexpr WindowRule window_rules[] = {{"afmoe", 4},
+                                       {"cohere2", 4},
+                                       {"cohere2moe", 4, true},
+                                       {"exaone-moe", 4},
+                                       {"gemma2", 2},
+                                       {"gemma3", 6},
+                                       {"gemma3n", 5},
+                                       {"gpt-oss", 2},
+                                       {"laguna", 4, true},
+                                       {"llama4", 4, false, 8192},
+                                       {"olmo2", 4},
+                                       {"plamo3", 8},
+                                       {"smallthinker", 4, true, 4096}};
+
+// 0 for a full cache, which is also the safe reading of a pattern that is not known.
 std::int64_t window_of(const Layer& layer) {
-  const auto& values = layer.metadata.values;
-  constexpr std::string_view key = "attention.sliding_window_pattern";
-  const auto pattern = values.find(architecture_key(layer.metadata, key));
-  if (pattern == values.end()) return 0;
-  if (!std::holds_alternative<std::vector<std::int64_t>>(pattern->second)) return 0;
   if (layer.count("attention.compress_ratios") > 0) return 0;  // it keeps older tokens too
-  return layer.count(key) == 0 ? 0 : layer.count("attention.sliding_window").value_or(0);
+  const auto architecture = layer.metadata.get_or<std::string>("general.architecture", "");
+  const auto* rule = std::ranges::find(window_rules, architecture, &WindowRule::architecture);
+  const bool has_rule = rule != std::end(window_rules);
+
+  const auto stated = layer.count("attention.sliding_window");
+  if (stated == 0 || (!stated && architecture != "llama4")) return 0;
+  const std::int64_t window = std::max(stated.value_or(0), has_rule ? rule->fixed_window : 0);
+
+  constexpr std::string_view key = "attention.sliding_window_pattern";
+  if (layer.holds<std::vector<std::int64_t>>(key)) return layer.count(key) > 0 ? window : 0;
+  if (!has_rule) return 0;
+  const std::int64_t period = layer.holds<std::int64_t>(key) ? *layer.count(key) : rule->period;
+  return period == 0 || layer.number % period == (rule->full_first ? 0 : period - 1) ? 0 : window;
 }
 
 std::optional<CacheShape> attention_from_metadata(const Layer& layer) {
@@ -120,6 +184,13 @@ std::optional<CacheShape> attention_from_shapes(const Layer& layer) {
   return std::nullopt;
 }
 
+// Sparse attention keeps a key for each token, by which it picks the tokens to attend to. Where it
+// picks whole blocks there is room for their pooled keys too, and for the gate that pools them.
+std::int64_t indexer_width(const Layer& layer) {
+  return layer.outputs("indexer.attn_k") + 2 * layer.outputs("indexer.k_proj") +
+         2 * layer.outputs("indexer_compressor_gate");
+}
+
 std::optional<CacheShape> attention_of(const Layer& layer) {
   std::optional<CacheShape> shape;
   if (const std::int64_t latent = layer.outputs("attn_kv_a_mqa"); latent > 0) {
@@ -127,8 +198,7 @@ std::optional<CacheShape> attention_of(const Layer& layer) {
   }
   if (!shape) shape = attention_from_metadata(layer);
   if (!shape) shape = attention_from_shapes(layer);
-  // Sparse attention keeps one more key a token, by which it picks the tokens to attend to.
-  if (shape) shape->key_width += layer.outputs("indexer.attn_k") + layer.outputs("indexer.k_proj");
+  if (shape) shape->key_width += indexer_width(layer);
   return shape;
 }
 
@@ -144,6 +214,20 @@ std::optional<CacheShape> shape_of(const Layer& layer) {
   }
   shape->state_bytes = static_cast<Bytes>(values) * sizeof(float);
   return shape;
+}
+
+// The last `shared_kv_layers` layers read the cache of the last earlier layer of their kind.
+void mark_borrowers(std::vector<std::optional<CacheShape>>& shapes, const Layer& first) {
+  constexpr std::string_view key = "attention.shared_kv_layers";
+  const double* written_as_real = first.holds<double>(key);
+  const double shared = written_as_real ? *written_as_real : first.count(key).value_or(0);
+  if (!(shared > 0 && shared < shapes.size())) return;
+  const int owners = static_cast<int>(shapes.size()) - static_cast<int>(shared);
+  for (auto& shape : std::span(shapes).subspan(owners)) {
+    for (int owner = 0; owner < owners && shape && shape->key_width > 0; ++owner) {
+      if (shapes[owner] && shapes[owner]->kind == shape->kind) shape->borrowed_from = owner;
+    }
+  }
 }
 
 }  // namespace
@@ -162,6 +246,7 @@ std::int64_t CacheShape::tokens_kept(const Workload& workload) const {
 }
 
 Bytes CacheShape::bytes(const Workload& workload) const {
+  if (borrowed_from) return 0;
   return (tokens_kept(workload) * token_bytes(workload.cache_type) + state_bytes) *
          workload.streams;
 }
@@ -173,6 +258,7 @@ std::vector<std::optional<CacheShape>> cache_shapes(const TensorIndex& index) {
   };
   std::vector<std::optional<CacheShape>> shapes(blocks.layers.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = shape_of(layer(i));
+  if (!shapes.empty()) mark_borrowers(shapes, layer(0));
 
   // Hybrid models give feed-forward networks layers of their own. A listing with nothing else is
   // more likely incomplete, and stays unknown.

@@ -21,13 +21,16 @@ struct CacheShape {
   Bytes state_bytes = 0;         // a stream's fixed state
   Bytes stated_token_bytes = 0;  // a cluster file's figure, given in place of the widths
 
+  // The layer whose cache this one reads. A device that lacks that layer keeps a copy of its cache.
+  std::optional<int> borrowed_from;
+
   // One token's keys and values.
   Bytes token_bytes(TensorType cache_type) const;
 
   // How many tokens of one stream the layer keeps.
   std::int64_t tokens_kept(const Workload& workload) const;
 
-  // For all of the workload's streams at full context.
+  // For all of the workload's streams at full context. A borrowed cache counts as 0.
   Bytes bytes(const Workload& workload) const;
 };
 

@@ -1,5 +1,8 @@
 #include <ggml-cpp.h>
 
+#include <algorithm>
+#include <array>
+#include <fstream>
 #include <unordered_set>
 
 #include "base/file.hpp"
@@ -69,8 +72,44 @@ TensorInfo read_tensor(const gguf_context* header, std::int64_t id) {
   return tensor;
 }
 
+// ggml aborts on this one fault in a header. It reports the others, so they only end the walk.
+bool alignment_is_array(const InputFile& file) {
+  std::ifstream in(file.path(), std::ios::binary);
+  const auto next = [&]<typename Number>(Number value) {
+    in.read(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  };
+  const auto skip = [&](Bytes bytes) {
+    if (bytes > file.size()) return in.setstate(std::ios::failbit);
+    in.ignore(static_cast<std::streamsize>(bytes));
+  };
+  constexpr std::array<Bytes, GGUF_TYPE_COUNT> sizes{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+  constexpr std::string_view wanted = GGUF_KEY_GENERAL_ALIGNMENT;
+  if (next(std::array<char, 4>{}) != std::array{'G', 'G', 'U', 'F'}) return false;
+  skip(12);  // the version and the count of tensors
+  for (auto keys = next(std::uint64_t{}); keys > 0 && in; --keys) {
+    const auto length = next(std::uint64_t{});
+    std::array<char, wanted.size()> key{};
+    length == key.size() ? void(key = next(key)) : skip(length);
+    auto type = next(std::uint32_t{});
+    std::uint64_t count = 1;
+    if (type == GGUF_TYPE_ARRAY) {
+      if (std::ranges::equal(key, wanted)) return true;
+      type = next(type);
+      count = next(count);
+    }
+    if (type >= sizes.size() || count > file.size()) return false;
+    skip(count * sizes.at(type));
+    for (; type == GGUF_TYPE_STRING && count > 0 && in; --count) skip(next(std::uint64_t{}));
+  }
+  return false;
+}
+
 TensorIndex read_one_file(const fs::path& path) {
   const InputFile file(path);
+  if (alignment_is_array(file)) {
+    throw InputError("{} is damaged: its general.alignment is a list", path.string());
+  }
   silence_ggml();
   take_ggml_error();
   const gguf_context_ptr header(gguf_init_from_file(path.c_str(), {.no_alloc = true}));

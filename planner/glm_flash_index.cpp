@@ -49,6 +49,7 @@ void add_latent_attention(const Adder& add) {
   add("attn_v_b", {latent, head_width, heads}, "Q8_0");
   add("attn_output", {heads * head_width, width}, "Q5_K");
   add("indexer.attn_k", {width, 128}, "Q8_0");
+  add("indexer_compressor_gate", {width, 128}, "Q8_0");
   add("indexer.attn_q_b", {query_rank, 32 * 128}, "Q8_0");
 }
 

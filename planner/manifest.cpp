@@ -8,6 +8,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "planner/blocks.hpp"
+#include "planner/hugging_face_names.hpp"
 #include "planner/tensor_index.hpp"
 
 namespace baton {
@@ -47,7 +48,10 @@ bool is_heading(const std::vector<std::string_view>& cells) {
 std::vector<std::int64_t> parse_dims(std::string_view text) {
   std::vector<std::int64_t> dims;
   std::int64_t elements = 1;
-  for (const std::string_view field : split(without_enclosing(text, "[]"), ',')) {
+  std::string_view list = without_enclosing(without_enclosing(text, "[]"), "()");
+  if (list.empty() && !text.empty()) return {1};                       // a scalar
+  if (text.ends_with(",)") && list.size() > 1) list.remove_suffix(1);  // Python's tuple of one
+  for (const std::string_view field : split(list, ',')) {
     const auto dim = parse_number<std::int64_t>(trim(field));
     if (!dim || *dim < 1) {
       throw InputError("dims '{:.60}' are not positive whole numbers between commas", text);
@@ -61,13 +65,24 @@ std::vector<std::int64_t> parse_dims(std::string_view text) {
   return dims;
 }
 
+// A type of safetensors that ggml lacks stands as the integer of its size.
+TensorType parse_type(std::string_view text) {
+  constexpr std::pair<std::string_view, std::string_view> same_size[] = {
+      {"f8_e4m3", "I8"}, {"f8_e5m2", "I8"}, {"f8_e8m0", "I8"}, {"u8", "I8"},
+      {"bool", "I8"},    {"u16", "I16"},    {"u32", "I32"},    {"u64", "I64"}};
+  for (const auto& [name, type] : same_size) {
+    if (name == lower_case(text)) return TensorType::parse(type);
+  }
+  return TensorType::parse(text);
+}
+
 TensorInfo parse_row(const std::vector<std::string_view>& cells) {
   if (cells.size() != 3 || cells[0].empty()) {
     throw InputError("expected a name, dims and a type between tabs, but found {} cell{}: '{:.80}'",
                      cells.size(), cells.size() == 1 ? "" : "s",
                      fmt::format("{}", fmt::join(cells, " ")));
   }
-  TensorInfo tensor{std::string(cells[0]), parse_dims(cells[1]), TensorType::parse(cells[2])};
+  TensorInfo tensor{std::string(cells[0]), parse_dims(cells[1]), parse_type(cells[2])};
   if (tensor.elements() % tensor.type.block_elements() != 0) {
     throw InputError("'{}' has {} elements, which do not fill {}'s blocks of {}", tensor.name,
                      tensor.elements(), tensor.type.name(), tensor.type.block_elements());
@@ -115,7 +130,9 @@ class ManifestParser {
   }
 
   std::vector<TensorInfo> finish() && {
-    const bool reversed = is_outermost_first(tensors_);
+    const bool renamed = has_hugging_face_names(tensors_);
+    if (renamed) tensors_ = as_in_gguf(tensors_);
+    const bool reversed = !renamed && is_outermost_first(tensors_);
     for (TensorInfo& tensor : tensors_) {
       if (reversed) std::ranges::reverse(tensor.dims);
       while (tensor.dims.size() > 1 && tensor.dims.back() == 1) tensor.dims.pop_back();

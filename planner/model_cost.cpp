@@ -34,12 +34,12 @@ void price_outside(ModelCost& model, const Block& outside) {
       model.head_flops += flops_of(*tensor);
     } else if (name.starts_with("rope_")) {
       model.shared_bytes += tensor->bytes();
-    } else if (starts_with_any(name, {"nextn.", "v.", "a.", "mm."})) {  // vision and audio
+    } else if (starts_with_any(name, {"nextn.", "v.", "a.", "mm.", "buffer."})) {
       leave_unused(model, *tensor);
     } else {
       model.embedding_bytes += tensor->bytes();
-      if (!starts_with_any(name, {"token_", "position_embd", "per_layer_"}))
-        unknown.push_back(name);
+      const bool is_table = name.find("embd") != name.npos || name.find("embed") != name.npos;
+      if (!is_table && !starts_with_any(name, {"token_", "per_layer_"})) unknown.push_back(name);
     }
   }
   if (!unknown.empty()) {
@@ -171,8 +171,9 @@ Bytes ModelCost::checkpoint_bytes() const {
 ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
   const Blocks blocks = group_blocks(index);
   if (blocks.layers.empty()) {
-    throw InputError("the model has no layers: none of its {} tensors is named 'blk.N.*'",
-                     index.tensors.size());
+    throw InputError(
+        "the model has no layers: none of its {} tensors is named 'blk.N.*' or 'model.layers.N.*'",
+        index.tensors.size());
   }
   ModelCost model;
   model.name = index.metadata.get_or<std::string>(

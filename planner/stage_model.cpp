@@ -37,6 +37,14 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
     experts_.add(layer.expert_bytes);
     paging_.add(paging_time(layer, host.disk_bytes_per_second, workload));
     expert_copies_.add(layer.expert_bytes > 0 ? copy_ + copy_ : Timing{});
+    if (const auto owner = layer.cache.borrowed_from) {
+      loans_[*owner].bytes = model.layers[*owner].cache.bytes(workload);
+    }
+  }
+  for (auto& [owner, loan] : loans_) {
+    for (const LayerCost& layer : model.layers) {
+      loan.borrowers.add(layer.cache.borrowed_from == owner ? 1 : 0);
+    }
   }
 }
 
@@ -47,6 +55,15 @@ StageModel::DeviceTimes StageModel::times_on(const DeviceCaps& device) const {
     times.experts.add(expert_time(model_, layer, device, workload_));
   }
   return times;
+}
+
+// The caches that these layers borrow from earlier ones.
+Bytes StageModel::copied_caches(int begin, int end) const {
+  Bytes bytes = 0;
+  for (const auto& [owner, loan] : loans_) {
+    if (owner < begin && loan.borrowers(begin, end) > 0) bytes += loan.bytes;
+  }
+  return bytes;
 }
 
 // A single stage reads a tied table in place, unless its head is on a GPU.
@@ -68,7 +85,7 @@ Bytes StageModel::gpu_overhead(const Layout& layout, int gpu) const {
 Bytes StageModel::gpu_bytes(const Layout& layout, int gpu) const {
   if (!layout.uses(gpu)) return 0;
   const auto [begin, end] = layout.on_gpu(gpu);
-  return gpu_overhead(layout, gpu) + held_(begin, end) +
+  return gpu_overhead(layout, gpu) + held_(begin, end) + copied_caches(begin, end) +
          experts_(begin, std::clamp(layout.gpu_experts_end, begin, end));
 }
 
@@ -76,7 +93,8 @@ Bytes StageModel::gpu_bytes(const Layout& layout, int gpu) const {
 Bytes StageModel::ram_bytes(const Layout& layout) const {
   const auto [begin, end] = layout.layers;
   Bytes bytes = model_.shared_bytes + scratch_.process + scratch_.activations +
-                held_(layout.cpu_begin(), end) + experts_(layout.gpu_experts_end, end);
+                held_(layout.cpu_begin(), end) + copied_caches(layout.cpu_begin(), end) +
+                experts_(layout.gpu_experts_end, end);
   if (layout.paged > 0) bytes = bytes + scratch_.paging - layout.paged;
   if (begin == 0) bytes += model_.embedding_bytes;
   if (has_head(layout.layers)) {
@@ -158,7 +176,8 @@ void StageModel::pack(Layout& layout, int experts_end) const {
     const Bytes overhead = gpu_overhead(layout, gpu);
     if (overhead <= host_.gpus[gpu].budget) {
       const Bytes limit = before(cut) + (host_.gpus[gpu].budget - overhead);
-      cut = furthest(cut, layout.layers.end, [&](int next) { return before(next) <= limit; });
+      cut = furthest(cut, layout.layers.end,
+                     [&](int next) { return before(next) + copied_caches(cut, next) <= limit; });
     }
     layout.gpu_ends[gpu] = cut;
   }
@@ -270,7 +289,7 @@ Stage StageModel::describe(const Layout& layout) const {
               .experts_on_disk = with_experts(first_paged(layout), end),
               .weight_bytes = model_.weight_bytes(layout.layers),
               .paged_bytes = layout.paged,
-              .cache_bytes = cache_(begin, end),
+              .cache_bytes = cache_(begin, end) + copied_caches(layout.cpu_begin(), end),
               .resident_bytes = memory(layout).needed,
               .budget_bytes = memory(layout).available,
               .vram_bytes = vram.needed,
@@ -289,8 +308,10 @@ Stage StageModel::describe(const Layout& layout) const {
     const LayerRange held = layout.on_gpu(gpu);
     if (!held.empty()) stage.devices.push_back({caps.name, held});
     const Bytes bytes = gpu_bytes(layout, gpu);
-    const Bytes weights = bytes - gpu_overhead(layout, gpu) - cache_(held.begin, held.end) +
-                          (layout.head == gpu ? head_bytes(layout) : 0);
+    const Bytes copies = copied_caches(held.begin, held.end);
+    stage.cache_bytes += copies;
+    const Bytes weights = bytes - gpu_overhead(layout, gpu) - cache_(held.begin, held.end) -
+                          copies + (layout.head == gpu ? head_bytes(layout) : 0);
     stage.gpus.push_back({caps.name, weights, bytes, budget});
   }
   if (layout.cpu_begin() < end)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -80,10 +81,17 @@ class StageModel {
     Timing head;
   };
 
+  // A cache that later layers read too.
+  struct Loan {
+    Bytes bytes = 0;
+    Sums<int> borrowers;
+  };
+
   DeviceTimes times_on(const DeviceCaps& device) const;
   int gpu_count() const { return static_cast<int>(host_.gpus.size()); }
   bool has_head(LayerRange layers) const { return layers.end == model_.layer_count(); }
 
+  Bytes copied_caches(int begin, int end) const;
   Bytes second_table_bytes(const Layout& layout) const;
   Bytes head_bytes(const Layout& layout) const;
   Bytes gpu_overhead(const Layout& layout, int gpu) const;
@@ -111,6 +119,7 @@ class StageModel {
 
   Sums<Bytes> held_;  // dense weights and cache
   Sums<Bytes> cache_, experts_;
+  std::map<int, Loan> loans_;  // by the layer that owns the cache
   Sums<Timing> paging_;
   Sums<Timing> expert_copies_;  // to the CPU and back, in layers that have experts
   DeviceTimes cpu_;

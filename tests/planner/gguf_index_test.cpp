@@ -100,6 +100,20 @@ TEST_CASE("a GGUF cut at any byte is refused as truncated") {
   }
 }
 
+TEST_CASE("an alignment that is a list is refused") {
+  const TempDir dir;
+  const TestGguf gguf;
+  const char* words[] = {"one", "two"};
+  const std::uint32_t numbers[] = {32, 64};
+  gguf_set_arr_str(gguf.header.get(), "words", words, 2);
+  gguf_set_val_f64(gguf.header.get(), "real", 1);
+  gguf_set_arr_data(gguf.header.get(), "general.alignmenT", GGUF_TYPE_UINT32, numbers, 2);
+  std::string bytes = read_file(gguf.write(dir / "good.gguf"), megabyte);
+  CHECK(read_index(dir / "good.gguf").metadata.values.size() == 3);
+  bytes[bytes.find("menT") + 3] = 't';
+  check_refuses([&] { read_index(dir.write("bad.gguf", bytes)); }, {"general.alignment", "list"});
+}
+
 TEST_CASE("ggml's complaint goes into the error, once") {
   const TempDir dir;
   check_refuses([&] { read_index(dir.write("page.gguf", "<html>")); }, {": invalid magic", "<htm"});

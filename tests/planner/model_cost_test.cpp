@@ -48,7 +48,7 @@ TEST_CASE("the GLM shape has 45 layers, 11 latent caches and 143 MB of recurrent
     const CacheShape& cache = model.layers[i].cache;
     CHECK(cache.kind == (i % 4 == 3 ? CacheKind::latent : CacheKind::recurrent));
     CHECK(cache.bytes({.context = 1000}) ==
-          (i % 4 == 3 ? 1000 * (512 + 128) * 2 : (64 * 128 * 128 + 3 * 3 * 8192) * 4));
+          (i % 4 == 3 ? 1000 * (512 + 3 * 128) * 2 : (64 * 128 * 128 + 3 * 3 * 8192) * 4));
   }
 }
 
@@ -99,6 +99,59 @@ TEST_CASE("a cache follows the metadata and its defaults, without padding") {
 
   values["m.attention.head_count_kv"] = std::int64_t{-1};
   check_refuses([&] { cache_shapes(index); }, {"head_count_kv", "-1"});
+}
+
+// Twelve layers that look back 1,000 tokens where they are windowed.
+TensorIndex windowed_index(const std::string& architecture) {
+  TensorIndex index;
+  for (int layer = 0; layer < 12; ++layer)
+    add(index, fmt::format("blk.{}.attn_k", layer), {64, 64});
+  index.metadata.values = {{"general.architecture", architecture},
+                           {architecture + ".embedding_length", std::int64_t{64}},
+                           {architecture + ".attention.head_count", std::int64_t{4}},
+                           {architecture + ".attention.sliding_window", std::int64_t{1000}}};
+  return index;
+}
+
+std::string windows(const TensorIndex& index) {
+  std::string marks;
+  for (const auto& shape : cache_shapes(index)) marks += shape->window > 0 ? 'w' : '-';
+  return marks;
+}
+
+TEST_CASE(
+    "windows follow the architecture's pattern or the file's period, and else count as full") {
+  CHECK(windows(windowed_index("gemma2")) == "w-w-w-w-w-w-");
+  CHECK(windows(windowed_index("gemma3")) == "wwwww-wwwww-");
+  CHECK(windows(windowed_index("laguna")) == "-www-www-www");
+  CHECK(windows(windowed_index("unheard-of")) == "------------");
+  CHECK(cache_shapes(windowed_index("llama4"))[0]->window == 8192);
+  TensorIndex index = windowed_index("cohere2");
+  index.metadata.values["cohere2.attention.sliding_window_pattern"] = std::int64_t{3};
+  CHECK(windows(index) == "ww-ww-ww-ww-");
+  index.metadata.values["cohere2.attention.sliding_window"] = std::int64_t{0};
+  CHECK(windows(index) == "------------");
+}
+
+TEST_CASE("the last layers may borrow the caches of the last earlier ones of their kind") {
+  TensorIndex index = windowed_index("gemma3n");
+  index.metadata.values["gemma3n.attention.shared_kv_layers"] = 7.0;
+  const auto shapes = cache_shapes(index);
+  CHECK(!shapes[4]->borrowed_from);
+  CHECK(shapes[5]->borrowed_from == 3);
+  CHECK(shapes[9]->borrowed_from == 4);
+  CHECK(shapes[9]->bytes({}) == 0);
+}
+
+TEST_CASE("a look-up table outside the layers takes the first stage's memory and no time") {
+  TensorIndex index = described_index();
+  const ModelCost before = price_model(index, {});
+  add(index, "ngram_embd", {64, 1'000'000});
+  const ModelCost model = price_model(index, {});
+  CHECK(model.weight_bytes({0, 1}) == before.weight_bytes({0, 1}) + 256 * megabyte);
+  CHECK(model.weight_bytes({1, 2}) == before.weight_bytes({1, 2}));
+  CHECK(model.layers[0].dense_bytes == before.layers[0].dense_bytes);
+  CHECK(model.notes.empty());
 }
 
 TEST_CASE("without metadata a cache follows separate, square or fused matrices") {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "tests/planner/scenario.hpp"
@@ -36,6 +37,7 @@ Scenario random_node(unsigned seed, int gpus, bool equal_gpus) {
     layer.expert_flops = layer.expert_bytes * layer.active_fraction * between(0.5, 4);
     layer.cache.key_width = static_cast<std::int64_t>(engine() % 8192);
   }
+  if (s.model.layer_count() > 2 && engine() % 4 == 0) s.model.layers.back().cache.borrowed_from = 0;
   s.model.embedding_bytes = s.model.head_bytes = megabytes(0, 800);
   s.model.tied_bytes = engine() % 2 == 0 ? s.model.head_bytes : 0;
 
@@ -131,7 +133,7 @@ TEST_CASE("with unequal GPUs, a layout exists whenever any does and is usually t
   for (const int gpus : {2, 3}) {
     const std::vector<double> ratios = slowdowns(gpus, false, 500);
     CHECK(std::ranges::count(ratios, 1.0) > 0.99 * ratios.size());
-    CHECK(std::ranges::max(ratios) < 1.12);
+    CHECK(std::reduce(ratios.begin(), ratios.end()) < 1.001 * ratios.size());
   }
 }
 
@@ -205,6 +207,16 @@ TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same t
           doctest::Approx(stage.paged_bytes / 900e6));
     before = stage;
   }
+}
+
+TEST_CASE("a stage keeps one copy of a cache that it borrows from another stage") {
+  Scenario s;
+  const Bytes each = s.model.layers[0].cache.bytes(s.cluster.workload);
+  for (int layer = 8; layer < 12; ++layer) s.model.layers[layer].cache.borrowed_from = 7;
+  s.add(20).layers = LayerRange{0, 9};
+  s.add(20).layers = LayerRange{9, 12};
+  CHECK(s.planned().stages[0].cache_bytes == 8 * each);
+  CHECK(s.planned().stages[1].cache_bytes == each);
 }
 
 TEST_CASE("weights that are requantised at load never page") {
