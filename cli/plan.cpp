@@ -1,6 +1,8 @@
+#include "base/file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/setup.hpp"
+#include "planner/plan_page.hpp"
 #include "planner/report.hpp"
 
 namespace baton::cli {
@@ -9,6 +11,7 @@ namespace {
 struct PlanOptions {
   std::string cluster = default_cluster_file;
   std::string model;
+  std::string html;
   bool json = false;
   bool refresh = false;
 };
@@ -18,7 +21,12 @@ void plan_command(const PlanOptions& options) {
       survey_cluster(read_cluster(options.cluster, options.model), options.refresh);
   if (!options.json) print(model_summary(survey.model, survey.workload) + '\n');
   const Plan plan = survey.plan();
-  print(options.json ? plan_json(plan) : plan_table(plan));
+  print(options.json ? plan_json(survey.model, survey.workload, plan) : plan_table(plan));
+  if (options.html.empty()) return;
+  const std::string page = plan_page(survey.model, survey.workload, plan);
+  AtomicFile file(options.html);
+  file.write(std::as_bytes(std::span(page)));
+  file.commit();
 }
 
 }  // namespace
@@ -30,6 +38,8 @@ void add_plan(CLI::App& app) {
   command.add_option("--model", options.model, "GGUF or manifest to plan instead of the file's");
   add_refresh_flag(command, options.refresh);
   command.add_flag("--json", options.json, "Print JSON");
+  command.add_option("--html", options.html, "Also write a page with a picture of the plan")
+      ->type_name("FILE");
 }
 
 }  // namespace baton::cli

@@ -20,7 +20,8 @@ std::string report_on(const Cluster& cluster, const Address& address,
   const Plan before = survey.plan();
   const Retirement retirement =
       fitted(retire(cluster, survey.caps, survey.model, survey.workload, before, address));
-  return options.json ? plan_json(retirement.plan) : retirement_report(before, retirement);
+  return options.json ? plan_json(survey.model, survey.workload, retirement.plan)
+                      : retirement_report(before, retirement);
 }
 
 void retire_command(const RetireOptions& options) {
@@ -35,7 +36,7 @@ void retire_command(const RetireOptions& options) {
     const int layers = price_model(read_index(model_file(cluster)), cluster).layer_count();
     const Survey rest = survey_cluster(without_node(cluster, node, layers), options.refresh);
     const Plan after = rest.plan();
-    print(options.json ? plan_json(after) : plan_table(after));
+    print(options.json ? plan_json(rest.model, rest.workload, after) : plan_table(after));
   }
   say("Nothing was changed: this is the plan that would follow.");
 }

@@ -13,6 +13,7 @@ baton_library(planner
   objective.cpp route_beam.cpp route_graph.cpp route_market.cpp route_prices.cpp route_regions.cpp
   split_search.cpp standbys.cpp unused.cpp
   # Results as text
+  plan_page.cpp plan_style.cpp ways_to_fit.cpp wording.cpp
   links_table.cpp
   plan_json.cpp report.cpp text_table.cpp)
 target_link_libraries(baton_planner PUBLIC baton::base

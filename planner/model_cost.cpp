@@ -23,6 +23,7 @@ double flops_of(const TensorInfo& tensor) { return 2.0 * tensor.elements(); }
 
 void leave_unused(ModelCost& model, const TensorInfo& tensor) {
   model.unused_bytes += tensor.bytes();
+  if (is_routed_expert(tensor)) model.unused_expert_bytes += tensor.bytes();
   model.unused_tensors.push_back(tensor.name);
 }
 
@@ -178,6 +179,7 @@ ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
   ModelCost model;
   model.name = index.metadata.get_or<std::string>(
       "general.name", index.metadata.get_or<std::string>("general.architecture", ""));
+  model.tensor_count = index.tensors.size();
   price_outside(model, blocks.outside);
   for (const Block& block : blocks.extra) {
     for (const auto& [name, tensor] : block.tensors) leave_unused(model, *tensor);

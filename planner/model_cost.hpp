@@ -33,7 +33,9 @@ struct ModelCost {
   Bytes tied_bytes = 0;       // the part of head_bytes that is the embedding's own table
   Bytes shared_bytes = 0;     // small tensors that every stage needs, such as rope_freqs
   Bytes unused_bytes = 0;
+  Bytes unused_expert_bytes = 0;  // the part of that in routed experts
   std::vector<std::string> unused_tensors;
+  std::size_t tensor_count = 0;
   double head_flops = 0;
   std::optional<Kernel> head_kernel;
 

@@ -1,6 +1,7 @@
 #include "planner/no_fit.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace baton {
 namespace {
@@ -67,19 +68,21 @@ NoFit explain_no_fit(const Situation& situation) {
     no_fit.needed_bytes += holder.demand.needed;
     no_fit.available_bytes += std::min(holder.demand.needed, holder.demand.available);
     if (holder.demand.shortfall() > 0 && ++overfull <= max_nodes_named) {
-      nodes += (nodes.empty() ? "" : "; ") + describe(situation, holder);
+      nodes += "\n  " + describe(situation, holder);
     }
   }
   if (overfull > max_nodes_named) {
-    nodes += fmt::format("; {} more are short", overfull - max_nodes_named);
+    nodes += fmt::format("\n  and {} more are short", overfull - max_nodes_named);
   }
+  // Rounded up, so that this much more is enough.
+  const double short_gigabytes =
+      std::ceil((no_fit.needed_bytes - no_fit.available_bytes) / 1e7) / 100;
+  const bool may_page = situation.model.experts > 0 && !situation.model.requantised_to;
   no_fit.message = fmt::format(
-      "the model does not fit, by {}: at context {} it needs {} of memory and can use {}{}. In the "
-      "closest split, {}. Lower context or streams, give the nodes more room (max_ram_gb, "
-      "reserve_ram_gb), or add a node",
-      format_bytes(no_fit.needed_bytes - no_fit.available_bytes), situation.workload.context,
-      format_bytes(no_fit.needed_bytes), format_bytes(no_fit.available_bytes),
-      situation.model.experts > 0 ? ", with experts on disk where there is room" : "", nodes);
+      "the model does not fit: memory is {:.2f} GB short at context {}. The closest split{} needs "
+      "{}:{}",
+      short_gigabytes, situation.workload.context, may_page ? " pages what it can and" : "",
+      format_bytes(no_fit.needed_bytes), nodes);
   return no_fit;
 }
 

@@ -76,6 +76,8 @@ struct Plan {
   double link_seconds = 0;            // the hops' part of that
   double tokens_per_second = 0;       // all streams together
   double seconds_to_first_token = 0;  // after a typical prompt
+  int prompt_tokens = 0;              // in that prompt
+  int streams = 1;
   int decode_batch = 1;  // streams that share a decode step; `seconds` are for one step
 
   // How much better than this plan any other can be, as a share of the objective. It is proven, and

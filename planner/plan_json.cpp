@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "planner/report.hpp"
+#include "planner/wording.hpp"
 
 namespace baton {
 namespace {
@@ -8,6 +9,17 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json stage_json(const Stage& stage) {
+  Json devices = Json::array();
+  for (const auto& [device, layers] : stage.devices) {
+    devices.push_back({{"device", device}, {"layers", {layers.begin, layers.end}}});
+  }
+  Json gpus = Json::array();
+  for (const GpuShare& gpu : stage.gpus) {
+    gpus.push_back({{"device", gpu.device},
+                    {"weight_bytes", gpu.weight_bytes},
+                    {"resident_bytes", gpu.resident_bytes},
+                    {"budget_bytes", gpu.budget_bytes}});
+  }
   return {{"addr", stage.address.text()},
           {"rank", stage.rank},
           {"layers", {stage.layers.begin, stage.layers.end}},
@@ -16,17 +28,56 @@ Json stage_json(const Stage& stage) {
           {"cache_bytes", stage.cache_bytes},
           {"resident_bytes", stage.resident_bytes},
           {"budget_bytes", stage.budget_bytes},
-          {"seconds", stage.seconds}};
+          {"seconds", stage.seconds},
+          {"prefill_seconds", stage.prefill_seconds},
+          {"hop_seconds", stage.hop_seconds},
+          {"devices", devices},
+          {"gpus", gpus}};
+}
+
+Json model_json(const ModelCost& model, const Workload& workload) {
+  const ModelTotals totals(model, workload);
+  return {{"name", model.name},
+          {"layers", model.layer_count()},
+          {"growing_cache_layers", growing_caches(model)},
+          {"tensors", model.tensor_count},
+          {"bytes", model.checkpoint_bytes()},
+          {"dense_bytes", totals.dense_bytes},
+          {"expert_bytes", totals.expert_bytes + model.unused_expert_bytes},
+          {"embedding_bytes", model.embedding_bytes},
+          {"head_bytes", model.head_bytes},
+          {"tied_bytes", model.tied_bytes},
+          {"unused_bytes", model.unused_bytes},
+          {"unused_expert_bytes", model.unused_expert_bytes},
+          {"cache_bytes", totals.cache_bytes},
+          {"experts", model.experts},
+          {"experts_used", model.experts_used},
+          {"hop_width", model.hop_width}};
 }
 
 }  // namespace
 
-std::string plan_json(const Plan& plan) {
+std::string plan_json(const ModelCost& model, const Workload& workload, const Plan& plan) {
+  std::vector<std::string> notes = model.notes;
+  notes.insert(notes.end(), plan.notes.begin(), plan.notes.end());
   Json json{{"stages", Json::array()},
             {"standbys", Json::array()},
             {"unused", Json::array()},
             {"seconds_per_token", plan.seconds_per_token},
-            {"tokens_per_second", plan.tokens_per_second}};
+            {"tokens_per_second", plan.tokens_per_second},
+            {"seconds_to_first_token", plan.seconds_to_first_token},
+            {"prompt_tokens", workload.prompt_tokens},
+            {"context", workload.context},
+            {"streams", workload.streams},
+            {"decode_batch", plan.decode_batch},
+            {"bottleneck",
+             {{"addr", plan.stages.at(plan.bottleneck.stage).address.text()},
+              {"is_link", plan.bottleneck.is_link},
+              {"share", plan.bottleneck.share}}},
+            {"optimality_gap", plan.optimality_gap},
+            {"requantised_to", plan.requantised_to.empty() ? Json() : Json(plan.requantised_to)},
+            {"model", model_json(model, workload)},
+            {"notes", notes}};
   for (const Stage& stage : plan.stages) json["stages"].push_back(stage_json(stage));
   for (const Standby& standby : plan.standbys) {
     json["standbys"].emplace_back(stage_json(standby.stage))["standby_for"] = standby.backs.text();

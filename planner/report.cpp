@@ -3,118 +3,64 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <utility>
 
 #include "planner/text_table.hpp"
+#include "planner/wording.hpp"
 
 namespace baton {
 namespace {
 
 constexpr auto right = TextTable::Align::right;
 
-std::string duration(double seconds) { return format_duration(Seconds(seconds)); }
+constexpr std::size_t most_unused_rows = 12;
 
 std::string bytes_or_dash(Bytes bytes) { return bytes > 0 ? format_bytes(bytes) : "-"; }
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string rate(double value) {
-  return fmt::format("{:.{}f}", value, value < 10 ? 2 : value < 100);
-}
-
-// Names come from files and peers, and must not steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return text;
-}
-
 std::string note_lines(const std::vector<std::string>& notes) {
   std::string text;
-  for (const std::string& note : notes) text += fmt::format("Note: {}\n", note);
+  for (const std::string& note : notes) text += fmt::format("Note: {}\n", printable(note));
   return text;
 }
 
-std::string cache_description(const ModelCost& model, const Workload& workload) {
-  constexpr std::array kinds{"without", "full", "windowed", "latent", "recurrent"};
-  std::map<CacheKind, int> layers;
-  for (const LayerCost& layer : model.layers) ++layers[layer.cache.kind];
-  std::vector<std::string> parts;
-  parts.reserve(layers.size());
-  for (const auto& [kind, count] : layers) {
-    parts.push_back(fmt::format("{} {}", count, kinds.at(static_cast<std::size_t>(kind))));
-  }
-  return fmt::format("{} of {} tokens in {}; layers: {}", counted(workload.streams, "stream"),
-                     workload.context, workload.cache_type.name(), fmt::join(parts, ", "));
-}
-
-std::string device_names(const Stage& stage) {
-  std::vector<std::string> names;
-  const auto add = [&](const std::string& name) {
-    if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
-  };
-  for (const DeviceSpan& span : stage.devices) add(span.device);
-  add(stage.head_device);
-  if (!stage.experts_in_ram.empty() || !stage.experts_on_disk.empty()) add("cpu");
-  return fmt::format("{}", fmt::join(names, "+"));
-}
-
-// The lines under a stage's row, for what the columns cannot say.
-std::vector<std::string> stage_details(const Stage& stage) {
-  std::vector<std::string> lines;
-  const bool several_devices = device_names(stage).find('+') != std::string::npos;
-  if (several_devices) {
-    std::vector<std::string> parts;
-    parts.reserve(stage.devices.size() + 1);
-    for (const DeviceSpan& span : stage.devices) {
-      parts.push_back(fmt::format("{} on {}", span.layers.text(), span.device));
-    }
-    if (!stage.head_device.empty()) parts.push_back("head on " + stage.head_device);
-    lines.push_back(fmt::format("layers {}", fmt::join(parts, ", ")));
-  }
-  if (several_devices || stage.paged_bytes > 0) {
-    std::vector<std::string> parts;
-    for (const auto& [layers, place] : {std::pair{stage.experts_on_gpu, "on the GPU"},
-                                        {stage.experts_in_ram, "in RAM"},
-                                        {stage.experts_on_disk, "on disk"}}) {
-      if (!layers.empty()) parts.push_back(fmt::format("{} {}", layers.text(), place));
-    }
-    if (!parts.empty()) lines.push_back(fmt::format("experts {}", fmt::join(parts, ", ")));
-  }
-  if (stage.vram_bytes > 0) {
-    lines.push_back(fmt::format("GPU memory {} of {}, RAM {} of {}", format_bytes(stage.vram_bytes),
-                                format_bytes(stage.vram_budget_bytes),
-                                format_bytes(stage.resident_bytes - stage.vram_bytes),
-                                format_bytes(stage.budget_bytes - stage.vram_budget_bytes)));
-  }
-  return lines;
-}
-
-void add_stage(TextTable& table, const Stage& stage, const std::string& role) {
+void add_stage(TextTable& table, const Stage& stage, std::string_view role) {
+  const std::string devices = device_names(stage);
   table.add_row({stage.address.text(), fmt::format("{:<7} {:>2}", role, stage.rank),
-                 device_names(stage), stage.layers.text(),
+                 stage.gpus.size() < 2 ? devices
+                                       : counted(stage.gpus.size(), "GPU") +
+                                             (devices.find("cpu") != devices.npos ? "+cpu" : ""),
+                 stage.layers.text(),
                  fmt::format("{} of {:>7}", format_bytes(stage.resident_bytes),
                              format_bytes(stage.budget_bytes)),
                  bytes_or_dash(stage.cache_bytes), bytes_or_dash(stage.paged_bytes),
-                 duration(stage.seconds)});
-  for (std::string& line : stage_details(stage)) table.add_row({"", "", std::move(line)});
+                 format_seconds(stage.seconds),
+                 stage.hop_seconds > 0 ? format_seconds(stage.hop_seconds) : "-"});
+  for (std::string& line : whereabouts(stage)) table.add_row({"", "", std::move(line)});
+  if (stage.vram_bytes == 0) return;
+  std::vector<std::string> pools;
+  for (const GpuShare& pool : memory_pools(stage)) {
+    pools.push_back(fmt::format("{} {} of {}", printable(pool.device),
+                                format_bytes(pool.resident_bytes),
+                                format_bytes(pool.budget_bytes)));
+  }
+  for (auto first = pools.begin(); first != pools.end();) {
+    const auto last = first + std::min<std::ptrdiff_t>(2, pools.end() - first);
+    table.add_row({"", "", fmt::format("{}", fmt::join(std::exchange(first, last), last, ", "))});
+  }
 }
 
-std::string critical_path(const Plan& plan) {
-  std::string text = fmt::format("Critical path: {} a token = {} in {} + {} on links\n",
-                                 duration(plan.seconds_per_token),
-                                 duration(plan.seconds_per_token - plan.link_seconds),
-                                 counted(plan.stages.size(), "stage"), duration(plan.link_seconds));
-  if (plan.stages.size() > 1) {
-    const Stage& slowest = *std::ranges::max_element(plan.stages, {}, &Stage::seconds);
-    text += fmt::format("Slowest stage: {}, {:.0f}% of the path\n", slowest.address.text(),
-                        100 * slowest.seconds / plan.seconds_per_token);
+// Where there are many, those left out for one reason share a row.
+void add_unused(TextTable& table, const std::vector<UnusedNode>& unused) {
+  std::map<std::string_view, std::size_t> alike;
+  for (const UnusedNode& node : unused) ++alike[node.reason];
+  for (const auto& [address, reason] : unused) {
+    const std::size_t count =
+        unused.size() > most_unused_rows ? std::exchange(alike[reason], 0) : 1;
+    if (count == 0) continue;
+    table.add_row({address.text(), "unused",
+                   count > 1 ? fmt::format("{} (and {} more)", reason, count - 1) : reason});
   }
-  return text + fmt::format("Predicted:     {} tokens/s, first token after {}\n",
-                            rate(plan.tokens_per_second), duration(plan.seconds_to_first_token));
 }
 
 std::string what_moves(const Plan& before, const Retirement& retirement) {
@@ -138,40 +84,16 @@ std::string what_moves(const Plan& before, const Retirement& retirement) {
 }  // namespace
 
 std::string model_summary(const ModelCost& model, const Workload& workload) {
-  Bytes dense = 0;
-  Bytes experts = 0;
-  Bytes active_experts = 0;
-  Bytes cache = 0;
-  for (const LayerCost& layer : model.layers) {
-    dense += layer.dense_bytes;
-    experts += layer.expert_bytes;
-    active_experts += static_cast<Bytes>(layer.expert_bytes * layer.active_fraction);
-    cache += layer.cache.bytes(workload);
-  }
-
   TextTable table({{}, {"", right}, {}});
-  const auto add = [&](const char* part, Bytes bytes, std::string remark = "") {
-    if (bytes > 0) table.add_row({part, format_bytes(bytes), std::move(remark)});
-  };
-  add("dense layers", dense + model.shared_bytes);
-  add("routed experts", experts,
-      fmt::format("a token uses {} of {}, which is {}", model.experts_used, model.experts,
-                  format_bytes(active_experts)));
-  add("embedding", model.embedding_bytes, counted(model.vocabulary, "token"));
-  add("head", model.head_bytes, model.tied_bytes > 0 ? "tied: the embedding's own table" : "");
-  add("unused", model.unused_bytes,
-      counted(model.unused_tensors.size(), "tensor") + " outside the pipeline");
-  add("cache", cache, cache_description(model, workload));
-  add("hop", model.hop_width * sizeof(float),
-      fmt::format("{} values a token between stages, in F32", model.hop_width));
-  return fmt::format("{}: {}, {}\n{}{}", model.name.empty() ? "Model" : printable(model.name),
-                     counted(model.layers.size(), "layer"), format_bytes(model.checkpoint_bytes()),
-                     table.text("  "), note_lines(model.notes));
+  for (const auto& [name, bytes, remark] : model_parts(model, workload)) {
+    table.add_row({name, format_bytes(bytes), remark});
+  }
+  return fmt::format("{}: {}\n{}{}", model_name(model), model_size(model), table.text("  "),
+                     note_lines(model.notes));
 }
 
 std::string plan_table(const Plan& plan) {
-  constexpr std::array roles{"single", "first", "middle", "last"};
-  // Role and rank share a column, which keeps the longest IPv4 address within 100 characters.
+  // Role and rank share a column, which saves width.
   TextTable table({{"NODE"},
                    {"ROLE  RANK"},
                    {"DEVICE"},
@@ -179,19 +101,20 @@ std::string plan_table(const Plan& plan) {
                    {"MEMORY", right},
                    {"CACHE", right},
                    {"DISK", right},
-                   {"TOKEN", right}});
-  for (const Stage& stage : plan.stages) {
-    const StageRole role = role_of_rank(stage.rank, static_cast<int>(plan.stages.size()));
-    add_stage(table, stage, roles.at(static_cast<std::size_t>(role)));
-  }
+                   {"TOKEN", right},
+                   {"HOP", right}});
+  for (const Stage& stage : plan.stages) add_stage(table, stage, role_name(plan, stage));
   for (const Standby& standby : plan.standbys) {
     add_stage(table, standby.stage, "standby");
     table.add_row({"", "", "backs " + standby.backs.text()});
   }
-  for (const UnusedNode& node : plan.unused) {
-    table.add_row({node.address.text(), "unused", node.reason});
+  add_unused(table, plan.unused);
+
+  TextTable found({{}, {}});
+  for (const auto& [label, lead, rest] : findings(plan)) {
+    found.add_row({label + ':', fmt::format("{} {}", lead, rest)});
   }
-  return table.text() + '\n' + critical_path(plan) + note_lines(plan.notes);
+  return table.text() + '\n' + found.text() + note_lines(plan.notes);
 }
 
 std::string retirement_report(const Plan& before, const Retirement& retirement) {
@@ -222,8 +145,8 @@ std::string caps_table(std::span<const Address> addresses, std::span<const NodeC
       }
       table.add_row({std::exchange(address, ""), printable(device.name),
                      format_bytes(is_cpu ? node.ram_available_bytes : device.free_bytes),
-                     rate(device.gflops), format_bytes(device.memory_bytes_per_second) + "/s",
-                     description});
+                     format_rate(device.gflops),
+                     format_bytes(device.memory_bytes_per_second) + "/s", description});
     }
     std::vector<std::string> remarks;
     if (node.has_checkpoint) remarks.emplace_back("has the model");

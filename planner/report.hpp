@@ -24,6 +24,6 @@ std::string retirement_report(const Plan& before, const Retirement& retirement);
 // One entry of `caps` for each address.
 std::string caps_table(std::span<const Address> addresses, std::span<const NodeCaps> caps);
 
-std::string plan_json(const Plan& plan);
+std::string plan_json(const ModelCost& model, const Workload& workload, const Plan& plan);
 
 }  // namespace baton

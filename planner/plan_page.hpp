@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "planner/model_cost.hpp"
+#include "planner/plan.hpp"
+
+namespace baton {
+
+// A whole HTML document, which loads nothing and has no script. Names in it are only ever text.
+std::string plan_page(const ModelCost& model, const Workload& workload, const Plan& plan);
+
+// For another page to embed: the layers, the path of a token and the stages, and their style sheet.
+std::string plan_picture(const Plan& plan);
+std::string_view plan_style();
+
+}  // namespace baton
