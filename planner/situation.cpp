@@ -128,6 +128,8 @@ void total_up(Plan& plan, const Links& links, const Workload& workload) {
   }
   const double chunks = workload.prompt_steps();
   plan.decode_batch = workload.decode_batch;
+  plan.prompt_tokens = workload.prompt_tokens;
+  plan.streams = workload.streams;
   plan.link_seconds = hops.decode;
   plan.seconds_per_token = work.decode + hops.decode;
   plan.seconds_to_first_token = (work + wire).prefill / chunks +
