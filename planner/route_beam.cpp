@@ -9,6 +9,7 @@
 #include <set>
 
 #include "planner/route_regions.hpp"
+#include "planner/sort_by.hpp"
 
 namespace baton {
 namespace {
@@ -51,8 +52,14 @@ struct Partial {
   }
 };
 
+std::vector<std::size_t> hosts_of(const std::vector<Route::Leg>& legs) {
+  std::vector<std::size_t> hosts(legs.size());
+  std::ranges::transform(legs, hosts.begin(), &Route::Leg::candidate);
+  return hosts;
+}
+
 void keep_best(std::vector<Partial>& partials, std::size_t count) {
-  std::ranges::stable_sort(partials, {}, &Partial::rank);
+  sort_by(partials, &Partial::rank);
   if (partials.size() > count) partials.resize(count);
 }
 
@@ -107,9 +114,7 @@ std::vector<std::size_t> beam_order(const RouteGraph& graph, const RoutePrices& 
       }
     }
   }
-  std::vector<std::size_t> order;
-  for (const Route::Leg& leg : furthest->legs()) order.push_back(leg.candidate);
-  return order;
+  return hosts_of(furthest->legs());
 }
 
 // Puts a host where it adds least to the hops.
@@ -149,7 +154,7 @@ std::optional<Route> cheapest_with_spares(const RouteGraph& graph, const RoutePr
   std::vector<std::size_t> spares(graph.size);
   std::iota(spares.begin(), spares.end(), 0);
   std::erase_if(spares, [&](std::size_t i) { return std::ranges::count(order, i) > 0; });
-  std::ranges::stable_sort(spares, std::greater{}, [&](std::size_t i) { return prices.price(i); });
+  sort_by(spares, [&](std::size_t i) { return -prices.price(i); });
   for (std::size_t i = 0; i < spares.size(); ++i) {
     if (i < max_spares || graph.required(spares[i])) insert_nearby(graph, order, spares[i]);
   }
@@ -159,8 +164,7 @@ std::optional<Route> cheapest_with_spares(const RouteGraph& graph, const RoutePr
 // Drops each partial route that another with the same hosts and the same last host beats in toll,
 // cost and peak. If more than `count` remain, keeps those of least toll and those of best rank.
 void keep_undominated(std::vector<Partial>& partials, std::size_t hosts, std::size_t count) {
-  std::ranges::stable_sort(partials, {},
-                           [](const Partial& p) { return std::pair(p.toll, p.rank); });
+  sort_by(partials, [](const Partial& p) { return std::pair(p.toll, p.rank); });
   std::map<std::pair<std::size_t, std::vector<bool>>, std::vector<std::size_t>> rivals;
   std::vector<Partial> kept;
   for (const Partial& partial : partials) {
@@ -174,7 +178,7 @@ void keep_undominated(std::vector<Partial>& partials, std::size_t hosts, std::si
     kept.push_back(partial);
   }
   if (kept.size() > count) {
-    std::ranges::stable_sort(kept.begin() + count / 2, kept.end(), {}, &Partial::rank);
+    sort_by(std::span(kept).subspan(count / 2), &Partial::rank);
     kept.resize(count);
   }
   partials = std::move(kept);
@@ -206,8 +210,7 @@ std::optional<Route> guided_route(const RouteGraph& graph, const RoutePrices& pr
 Route shaken(const RouteGraph& graph, Route route, int times) {
   std::mt19937 dice(times);  // its numbers are the same everywhere
   for (int i = 0; i < times; ++i) {
-    std::vector<std::size_t> order;
-    for (const Route::Leg& leg : route.legs) order.push_back(leg.candidate);
+    std::vector<std::size_t> order = hosts_of(route.legs);
     const auto from = order.begin() + dice() % order.size();
     const auto to = order.begin() + dice() % order.size();
     const auto [low, high] = std::minmax(from, to);
@@ -237,7 +240,7 @@ std::optional<Route> least_toll_route(const RouteProblem& problem, double limit,
   const RoutePrices prices(graph, geography_of(problem).zones, budget);
   const double slack = prices.total() + 1e-9 * std::abs(prices.total());
   const std::size_t width =
-      std::max<std::size_t>(32, (1 << 23) / (graph.size * graph.layers * graph.layers));
+      std::max<std::size_t>(32, (1 << 24) / (graph.size * graph.layers * graph.layers));
 
   std::vector<std::vector<Partial>> by_cut(graph.layers + 1);
   by_cut[0].emplace_back();
@@ -268,8 +271,7 @@ std::optional<Route> least_toll_route(const RouteProblem& problem, double limit,
       }
     }
   }
-  std::ranges::stable_sort(by_cut.back(), {},
-                           [](const Partial& p) { return std::pair(p.toll, p.cost + p.peak); });
+  sort_by(by_cut.back(), [](const Partial& p) { return std::pair(p.toll, p.cost + p.peak); });
   for (const Partial& whole : by_cut.back()) {
     Route route = graph.route_of(whole.legs());
     if (has_all_required(graph, whole) && value_of(route.score, problem.goal) <= limit)

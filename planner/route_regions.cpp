@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "planner/route_market.hpp"
+#include "planner/sort_by.hpp"
 
 namespace baton {
 namespace {
@@ -117,7 +118,7 @@ Tours::Tours(const RouteGraph& graph, std::span<const std::size_t> regions, doub
     const double across = crossings(visited);
     tours_.push_back({visited, across, across + first + last + profits.least_cost(visited)});
   }
-  std::ranges::stable_sort(tours_, {}, &Tour::bound);
+  sort_by(tours_, &Tour::bound);
 }
 
 double Tours::entry_cost(unsigned visited, std::size_t region) const {

@@ -20,8 +20,8 @@ constexpr std::size_t min_tour_hosts = 200;  // that a round may look at, over a
 // Finds the least value by asking, of one target after another, whether any route meets it.
 class Minimiser {
  public:
-  Minimiser(const RouteProblem& problem, double ceiling)
-      : problem_(problem), exact_(problem.order != Order::guided), upper_(ceiling) {
+  Minimiser(const RouteProblem& problem, Order order, double ceiling)
+      : problem_(problem), order_(order), exact_(order != Order::guided), upper_(ceiling) {
     if (!exact_) geography_ = geography_of(problem);
   }
 
@@ -127,9 +127,8 @@ class Minimiser {
     const RouteGraph graph(problem_, limits);
     double cost = impossible;
     if (exact_) {
-      const std::optional<Route> route = problem_.order == Order::any
-                                             ? cheapest_in_any_order(graph, cutoff)
-                                             : cheapest_in_given_order(graph);
+      const std::optional<Route> route = order_ == Order::any ? cheapest_in_any_order(graph, cutoff)
+                                                              : cheapest_in_given_order(graph);
       offer(route);
       if (route) cost = route->score.cost;
       if (!route && cutoff != impossible) cost = std::nextafter(cutoff, impossible);
@@ -187,6 +186,7 @@ class Minimiser {
   }
 
   const RouteProblem& problem_;
+  Order order_;
   bool exact_;
   Geography geography_;
   std::vector<Floor> floors_;
@@ -203,11 +203,15 @@ bool can_try_any_order(std::size_t candidates, int layers) {
 
 RouteResult best_route(const RouteProblem& problem, double ceiling) {
   if (problem.candidates.empty()) return {std::nullopt, ceiling};
-  return Minimiser(problem, ceiling).run();
+  RouteResult result = Minimiser(problem, problem.order, ceiling).run();
+  if (problem.order != Order::guided) return result;
+  if (result.route) ceiling = value_of(result.route->score, problem.goal);
+  if (auto route = Minimiser(problem, Order::given, ceiling).run().route) result.route = route;
+  return result;
 }
 
 std::optional<Route> cheapest_route(const RouteProblem& problem) {
-  return Minimiser(problem, impossible).any_route();
+  return Minimiser(problem, problem.order, impossible).any_route();
 }
 
 }  // namespace baton

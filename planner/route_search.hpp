@@ -50,7 +50,7 @@ struct Candidate {
 enum class Order {
   any,     // all of them: exact
   given,   // only this one: exact for it
-  guided,  // promising ones, with a proven bound on all the rest
+  guided,  // the given one and promising others, with a proven bound on all the rest
 };
 
 struct RouteProblem {

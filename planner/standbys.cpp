@@ -1,6 +1,7 @@
 #include <tuple>
 
 #include "planner/route_graph.hpp"
+#include "planner/sort_by.hpp"
 #include "planner/spares.hpp"
 
 namespace baton {
@@ -27,7 +28,7 @@ bool can_stand_in(const Plan& plan, const Links& links, std::size_t node, const 
 // The plan's nodes in order, and then those idle nodes that hold the most.
 std::vector<std::size_t> nodes_at_hand(const Plan& plan, const Situation& situation) {
   std::vector<std::size_t> nodes = situation.candidates;
-  std::ranges::stable_sort(nodes, {}, [&](std::size_t node) {
+  sort_by(nodes, [&](std::size_t node) {
     const auto place = std::ranges::find(plan.stages, node, &Stage::node) - plan.stages.begin();
     return std::pair(place, -1.0 * situation.stages[node]->least_demand({0, 1}).available);
   });

@@ -94,7 +94,7 @@ std::string what_using_it_does(const Situation& situation, const Scorer& scorer,
       std::abs(percent) < 0.05
           ? "no faster"
           : fmt::format("{:.1f}% {}", std::abs(percent), percent > 0 ? "slower" : "faster");
-  const std::string effect = fmt::format("{} with layers {} on it", change, best.layers.text());
+  std::string effect = fmt::format("{} with layers {} on it", change, best.layers.text());
   if (percent <= -0.05) return effect + ", within the plan's gap";
   const double in_hops = best.hop_seconds - present.hop_seconds;
   const double in_stages = best.stage_seconds - present.stage_seconds;

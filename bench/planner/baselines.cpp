@@ -107,6 +107,7 @@ class Rlx {
     }
     if (left > 0) return {};
     std::vector<int> counts;
+    counts.reserve(nodes_.size());
     for (std::size_t i = 0; i < nodes_.size(); ++i) {
       counts.push_back(
           std::min<int>(nodes_[i].cap, std::lround(layers_ * weights[i] / sum(weights))));

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "bench/planner/baselines.hpp"
-#include "planner/placement.hpp"
+#include "planner/retirement.hpp"
 
 namespace baton::bench {
 namespace {
@@ -65,7 +65,7 @@ void compare_published() {
       for (const std::optional<double> ratio : ratios(of, *plan)) {
         fmt::print(" {} |", !ratio                 ? "refuses"
                             : *ratio == impossible ? "overfills"
-                                                   : fmt::format("{:.2f}", *ratio));
+                                                   : fmt::format("{:.4f}", *ratio));
       }
       fmt::print("\n");
     }
@@ -100,12 +100,12 @@ void compare_mixed(const Aim& aim) {
   }
 }
 
-// The worst of three clusters.
+// The worst of five clusters.
 void time_search(int nodes, int stages, bool experts, const Aim& aim) {
   Seconds longest{};
   double gap = 0;
   std::size_t used = 0;
-  for (unsigned seed = 0; seed < 3; ++seed) {
+  for (unsigned seed = 0; seed < 5; ++seed) {
     Case of = scale_case(nodes, stages, experts, seed);
     const auto start = std::chrono::steady_clock::now();
     const std::optional<Plan> plan = planned(of, aim);
@@ -115,6 +115,40 @@ void time_search(int nodes, int stages, bool experts, const Aim& aim) {
   }
   fmt::print("| {} | {} | {} | {} | {} | {} | {:.1f}% |\n", nodes, experts ? "experts" : "dense",
              stages, aim.name, used, format_duration(longest), 100 * gap);
+}
+
+// The planner's other work, on the model with experts that needs dozens of nodes.
+void time_chores(int nodes) {
+  const auto timed = [&](const char* name, const auto& chore) {
+    const auto start = std::chrono::steady_clock::now();
+    const std::string result = chore();
+    fmt::print("| {} | {} | {} | {} |\n", nodes, name,
+               format_duration(std::chrono::steady_clock::now() - start), result);
+  };
+  const auto summary = [](const std::optional<Plan>& plan) {
+    return plan ? fmt::format("{} stages, gap {:.1f}%", plan->stages.size(),
+                              100 * plan->optimality_gap)
+                : "no fit";
+  };
+  Case of = scale_case(nodes, std::min(30, nodes / 2), true, 0);
+  timed("memory", [&] { return summary(planned(of, memory)); });
+  const Plan before = *planned(of, latency);
+  timed("retire", [&] {
+    const Stage& lost = before.stages[before.stages.size() / 2];
+    const auto after = std::get<Retirement>(
+        retire(of.cluster, of.caps, of.model, of.cluster.workload, before, lost.address));
+    Bytes moved = 0;
+    for (const Move& move : after.moves) moved += move.bytes;
+    return fmt::format("{}, {} moves for a stage of {}", summary(after.plan), format_bytes(moved),
+                       format_bytes(lost.weight_bytes));
+  });
+  of.cluster.nodes[0].role = NodeRole::standby;
+  timed("standby", [&] { return summary(planned(of, latency)); });
+  of.cluster.policy = Policy::ram_balanced;
+  timed("ram_balanced", [&] { return summary(planned(of, latency)); });
+  of.cluster.policy = Policy::automatic;
+  of.model.head_bytes *= 10'000;
+  timed("head too large", [&] { return summary(planned(of, throughput)); });
 }
 
 void time_searches(int nodes) {
@@ -129,7 +163,7 @@ void time_searches(int nodes) {
 }  // namespace
 }  // namespace baton::bench
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace baton::bench;
   const std::string what = argc == 2 ? argv[1] : "";
   if (what == "compare") {
@@ -140,8 +174,13 @@ int main(int argc, char** argv) {
     for (const Aim& aim : {latency, throughput, memory}) compare_mixed(aim);
   } else if (what == "8" || what == "64" || what == "1000") {
     time_searches(std::stoi(what));
+    fmt::print("\n| Nodes | Task | Time | Result |\n");
+    time_chores(std::stoi(what));
   } else {
     fmt::print(stderr, "usage: planner_bench compare|8|64|1000\n");
     return 2;
   }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }
