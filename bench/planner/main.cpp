@@ -65,7 +65,7 @@ void compare_published() {
       for (const std::optional<double> ratio : ratios(of, *plan)) {
         fmt::print(" {} |", !ratio                 ? "refuses"
                             : *ratio == impossible ? "overfills"
-                                                   : fmt::format("{:.4f}", *ratio));
+                                                   : fmt::format("{:.2f}", *ratio));
       }
       fmt::print("\n");
     }
