@@ -20,6 +20,16 @@ std::string escaped(const std::string& text) {
   return safe;
 }
 
+// Escaped, and with no line break between a number and its unit.
+std::string prose(const std::string& text) {
+  std::string html;
+  for (const char c : escaped(text)) {
+    const bool after_digit = !html.empty() && html.back() >= '0' && html.back() <= '9';
+    html += c == ' ' && after_digit ? "&nbsp;" : std::string(1, c);
+  }
+  return html;
+}
+
 std::string name_of(const Stage& stage) { return escaped(stage.address.text()); }
 
 // A stage's GPUs alternate between two shades.
@@ -98,7 +108,7 @@ std::string layer_strip(const Plan& plan) {
                     routed ? fmt::format(R"(<div class="lane experts">{}</div>)", experts) : "");
   }
   return html + "</div>" +
-         key({{"gpu", "GPU"}, {"ram", "RAM"}, {"disk", "disk"}},
+         key({{"gpus", "GPUs"}, {"ram", "RAM"}, {"disk", "disk"}},
              routed ? "Above: dense weights and cache. Below: routed experts." : "");
 }
 
@@ -108,7 +118,7 @@ std::string token_path(const Plan& plan) {
   const auto add = [&](std::string_view colour, double seconds, const std::string& title,
                        const std::string& label) {
     html += fmt::format(R"(<div class="{0}" style="flex:{1:.3f}" title="{2}: {3}">)"
-                        R"(<b class="narrow">{4}</b><span class="wide"> {3}</span></div>)"
+                        R"(<b class="narrow">{4}</b><span class="wide">&ensp;{3}</span></div>)"
                         "\n",
                         colour, percent(seconds, plan.seconds_per_token), title,
                         format_seconds(seconds), label);
@@ -116,8 +126,7 @@ std::string token_path(const Plan& plan) {
   add("hop", first_hop_seconds(plan), "hop from the coordinator", "");
   for (std::size_t i = 0; i < plan.stages.size(); ++i) {
     const Stage& stage = plan.stages[i];
-    add(time_colour(plan, stage, false), stage.seconds, name_of(stage),
-        std::to_string(i + 1) + "&ensp;");
+    add(time_colour(plan, stage, false), stage.seconds, name_of(stage), std::to_string(i + 1));
     add(time_colour(plan, stage, true), stage.hop_seconds, "hop from " + name_of(stage), "");
   }
   return html + "</div>" + key({{"work", "stage"}, {"hop", "hop"}, {"hot", "bottleneck"}}, "");
@@ -139,7 +148,7 @@ std::string weights_cell(const Stage& stage, const Scales& scales) {
   std::vector<std::string> places;
   const auto add = [&](const std::string& place, std::string_view colour, Bytes bytes) {
     segments += segment(colour, bytes, scales.weights);
-    if (bytes > 0) places.push_back(fmt::format("{} {}", escaped(place), format_bytes(bytes)));
+    if (bytes > 0) places.push_back(escaped(place) + "&nbsp;" + prose(format_bytes(bytes)));
   };
   for (const GpuShare& pool : memory_pools(stage)) {
     add(pool.device, colour_of(stage, pool.device), pool.weight_bytes);
@@ -169,12 +178,14 @@ std::string stage_row(const Plan& plan, const Stage& stage, const Scales& scales
             stage.hop_seconds > 0 ? "hop " + format_seconds(stage.hop_seconds) : "",
             segment(time_colour(plan, stage, false), stage.seconds, scales.seconds) +
                 segment(time_colour(plan, stage, true), stage.hop_seconds, scales.seconds));
-  const std::string where = escaped(fmt::format("{}", fmt::join(whereabouts(stage), "; ")));
+  std::string where;
+  for (const std::string& line : whereabouts(stage)) {
+    where += fmt::format(R"(<small class="where">{}</small>)", escaped(line));
+  }
   return fmt::format(R"(<div class="stage"><div><b>{}</b><small>layers {} · {} · {}</small></div>)"
                      "<div>{}</div><div>{}</div><div>{}</div>{}</div>\n",
                      title, stage.layers.text(), escaped(device_names(stage)), role,
-                     weights_cell(stage, scales), memory_cell(stage), time,
-                     where.empty() ? "" : fmt::format(R"(<small class="where">{}</small>)", where));
+                     weights_cell(stage, scales), memory_cell(stage), time, where);
 }
 
 std::string stage_rows(const Plan& plan) {
@@ -199,7 +210,7 @@ std::string finding_tiles(const Plan& plan) {
   std::string html = R"(<dl class="findings">)";
   for (const auto& [label, lead, rest] : findings(plan)) {
     html += fmt::format("<div><dt>{}</dt><dd><b>{}</b> {}</dd></div>\n", label, escaped(lead),
-                        escaped(rest));
+                        prose(rest));
   }
   return html + "</dl>";
 }
@@ -249,7 +260,7 @@ std::string plan_page(const ModelCost& model, const Workload& workload, const Pl
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{0}: baton's plan</title>
+<title>{0}</title>
 <style>{1}</style>
 </head>
 <body>
@@ -259,8 +270,8 @@ std::string plan_page(const ModelCost& model, const Workload& workload, const Pl
 </body>
 </html>
 )",
-                     escaped(model_name(model)), plan_style(), model_size(model),
-                     counted(plan.stages.size(), "stage"),
+                     model.name.empty() ? "Plan" : "Plan for " + escaped(model.name), plan_style(),
+                     model_size(model), counted(plan.stages.size(), "stage"),
                      finding_tiles(plan) + plan_picture(plan) + unused_nodes(plan) +
                          model_table(model, workload) + notes(model, plan));
 }

@@ -30,6 +30,7 @@ dd { margin: 0 }
 .gpu { background: var(--gpu) } .gpu2 { background: var(--gpu2) } .ram { background: var(--ram) }
 .disk { background: var(--disk) } .work { background: var(--work) } .hop { background: var(--hop) }
 .hot { background: var(--hot) }
+.gpus { background: linear-gradient(90deg, var(--gpu) 50%, var(--gpu2) 0) }
 .key { display: flex; flex-wrap: wrap; gap: 2px 16px; margin-top: 8px; font-size: 12px;
   color: var(--soft) }
 .key i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; border-radius: 2px }
@@ -46,7 +47,7 @@ dd { margin: 0 }
 @container (max-width: 64px) { .wide { display: none } }
 @container (max-width: 36px) { .medium { display: none } }
 @container (max-width: 17px) { .narrow { display: none } }
-.stage { display: grid; grid-template-columns: 1.1fr 1.2fr 1.3fr .8fr; gap: 4px 28px;
+.stage { display: grid; grid-template-columns: 1.1fr 1.2fr 1.3fr .8fr; gap: 2px 28px;
   padding: 9px 0; border-top: 1px solid var(--line) }
 .stage > * { min-width: 0 }
 .stage small { display: block }
@@ -56,7 +57,7 @@ dd { margin: 0 }
 .bar { display: flex; height: 7px; margin: 2px 0 4px; border-radius: 2px; overflow: hidden }
 .bar.budget { background: var(--line) }
 .bar i { flex: none; min-width: 1px }
-@media (max-width: 700px) {
+@media (max-width: 920px) {
   .stage { grid-template-columns: 1fr } .stage.heading { display: none }
   .stage .where { grid-column: 1 } }
 table { width: 100%; border-collapse: collapse }

@@ -88,8 +88,8 @@ std::string model_summary(const ModelCost& model, const Workload& workload) {
   for (const auto& [name, bytes, remark] : model_parts(model, workload)) {
     table.add_row({name, format_bytes(bytes), remark});
   }
-  return fmt::format("{}: {}\n{}{}", model_name(model), model_size(model), table.text("  "),
-                     note_lines(model.notes));
+  return fmt::format("{}: {}\n{}{}", model.name.empty() ? "Model" : printable(model.name),
+                     model_size(model), table.text("  "), note_lines(model.notes));
 }
 
 std::string plan_table(const Plan& plan) {

@@ -98,10 +98,6 @@ int growing_caches(const ModelCost& model) {
   }));
 }
 
-std::string model_name(const ModelCost& model) {
-  return model.name.empty() ? "Model" : printable(model.name);
-}
-
 std::string model_size(const ModelCost& model) {
   return fmt::format("{} ({} with a growing cache), {}, {}{}",
                      counted(model.layers.size(), "layer"), growing_caches(model),

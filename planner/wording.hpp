@@ -37,7 +37,6 @@ struct ModelPart {
   std::string remark;
 };
 
-std::string model_name(const ModelCost& model);
 std::string model_size(const ModelCost& model);  // its layers, tensors and bytes
 std::vector<ModelPart> model_parts(const ModelCost& model, const Workload& workload);
 
