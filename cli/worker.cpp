@@ -7,6 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "probe/host.hpp"
 #include "runtime/pipeline/local_worker.hpp"
 
 namespace baton::cli {
@@ -37,6 +38,7 @@ void worker_command(const WorkerCommandOptions& options) {
                   nullptr);       // before any thread starts, so that all inherit it
   std::signal(SIGPIPE, SIG_IGN);  // a closed log is no reason to stop
 
+  return_large_blocks_at_once();
   const ClusterKey key = ClusterKey::load_or_create();
   Network network(key);
   const Worker worker(network, listen, settings);

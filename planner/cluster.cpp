@@ -21,7 +21,8 @@ Workload workload_for(const Cluster& cluster, const TensorIndex& index) {
     const std::int64_t trained = architecture_count(index.metadata, "context_length").value_or(0);
     if (trained > 0) workload.context = std::min<std::int64_t>(workload.context, trained);
   }
-  workload.logit_rows = std::max(workload.logit_rows, workload.streams);
+  workload.most_stages =
+      std::clamp<int>(cluster.nodes.size(), 1, std::max<int>(1, group_blocks(index).layers.size()));
   workload.micro_batch = std::max(workload.micro_batch, workload.logit_rows);
 
   // Shrinking both keeps the balance of prefill and decode that the user described.

@@ -97,6 +97,7 @@ Host with_devices(const Node& node, const NodeCaps& caps,
   for (DeviceCaps& gpu : chosen_gpus(node, caps, named_on_machine)) {
     host.gpus.push_back({std::move(gpu)});
   }
+  host.threads = std::max(1, caps.threads);
   host.disk_rate_assumed = !(caps.disk_bytes_per_second > 0);
   host.disk_bytes_per_second =
       host.disk_rate_assumed ? unmeasured_disk_bytes_per_second : caps.disk_bytes_per_second;

@@ -21,6 +21,7 @@ struct Host {
   std::vector<Gpu> gpus;  // fastest first; one with unified memory is alone
   bool gpu_only = false;  // no layer may run on the CPU
 
+  int threads = 1;
   Bytes ram_budget = 0;
   Bytes disk_budget = 0;
   double disk_bytes_per_second = 0;

@@ -39,7 +39,7 @@ std::vector<Holder> closest_split(const Situation& situation) {
         situation.model.layer_count(),
         can_try_any_order(situation.candidates.size(), situation.model.layer_count())
             ? ""
-            : " in the file's order, which a cluster this large keeps");
+            : " in the file's order");
   }
   std::vector<Holder> split;
   for (const Route::Leg& leg : route->legs) {

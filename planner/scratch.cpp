@@ -4,12 +4,31 @@
 
 namespace baton {
 
-Scratch scratch_for(const ModelCost& model, const Workload& workload) {
+namespace {
+
+// Measured with bench/worker_memory.py.
+constexpr Bytes process_bytes = 23 * megabyte;  // libraries, TLS and the model's index
+constexpr Bytes thread_bytes = 600'000;         // a kernel's tiles, and a stack
+
+// A stage may have every step in flight waiting at its door, and copies of the one it is passing
+// on.
+Bytes transit_bytes(const ModelCost& model, const Workload& workload) {
+  constexpr int copies_in_hand = 4;
+  if (workload.most_stages == 1) return 0;
+  const Bytes waiting =
+      std::min<Bytes>(Bytes{1} * (workload.most_stages + 1) * workload.micro_batch,
+                      Bytes{1} * workload.context * workload.streams);
+  return (waiting + copies_in_hand * workload.micro_batch) * model.hop_width * sizeof(float);
+}
+
+}  // namespace
+
+Scratch scratch_for(const ModelCost& model, const Workload& workload, int threads) {
   const Bytes tokens = workload.micro_batch;
 
-  // A gated feed-forward network holds its gate, its up projection and their product at once.
-  // Around it live the stage's input and output, the residual and its normed copy.
-  const Bytes values_per_token = 3 * model.widest_activation + 4 * model.hop_width;
+  // A gated feed-forward network holds its gate, its up projection and their product at once, and
+  // a rounded copy of that. Around it live the stage's input and output, the residual and its norm.
+  const Bytes bytes_per_token = 14 * model.widest_activation + 16 * model.hop_width;
   const Bytes mask = tokens * workload.context * 2;  // f16
 
   Bytes active_experts = 0;
@@ -17,8 +36,8 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload) {
     active_experts = std::max<Bytes>(active_experts, layer.expert_bytes * layer.active_fraction);
   }
 
-  return {.process = 30 * megabyte,
-          .activations = tokens * values_per_token * sizeof(float) + mask,
+  return {.process = process_bytes + threads * thread_bytes + transit_bytes(model, workload),
+          .activations = tokens * bytes_per_token + mask,
           // The graph's output and the sampler's copy of it.
           .logits = 2 * workload.logit_rows * model.vocabulary * sizeof(float),
           // Compiled kernels and the maths library's workspace.

@@ -25,7 +25,7 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
     : host_(host),
       model_(model),
       workload_(workload),
-      scratch_(scratch_for(model, workload)),
+      scratch_(scratch_for(model, workload, host.threads)),
       disk_budget_(host.gpu_only || model.requantised_to ? 0 : host.disk_budget),
       copy_(device_copy_time(model, workload)),
       cpu_(times_on(host.cpu)) {

@@ -42,7 +42,8 @@ struct Trial {
   // The largest value of a setting, from `least` to below the one asked for, that plans.
   std::optional<int> largest(const ModelCost& model, int Workload::* setting, int least) const {
     const auto with = [&](int value) {
-      Cluster changed{.workload = cluster.workload};
+      Cluster changed = cluster;
+      changed.default_context = false;
       changed.workload.context = asked.context;
       changed.workload.*setting = value;
       return workload_for(changed, index);

@@ -14,6 +14,7 @@ struct Workload {
   int logit_rows = 1;     // the most positions of one step that reach the head
   TensorType cache_type = TensorType::parse("F16");
   int decode_batch = 1;  // streams that share a decode step; the planner tries several
+  int most_stages = 2;   // bounds the steps in flight
 
   int prompt_steps() const { return (prompt_tokens + micro_batch - 1) / micro_batch; }
 };

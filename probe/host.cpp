@@ -110,4 +110,6 @@ std::string machine_identity() {
 
 void return_free_memory() { malloc_trim(0); }
 
+void return_large_blocks_at_once() { mallopt(M_MMAP_THRESHOLD, 256 << 10); }
+
 }  // namespace baton

@@ -27,4 +27,8 @@ std::string machine_identity();
 // Gives the system what the allocator has freed but kept.
 void return_free_memory();
 
+// Stops the allocator from keeping large freed blocks, so that a process holds only what it uses.
+// It is for a program to call, not a library.
+void return_large_blocks_at_once();
+
 }  // namespace baton

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/pipeline.hpp"
 
 #include "base/random_id.hpp"
+#include "planner/objective.hpp"
 
 namespace baton {
 namespace {
@@ -28,7 +29,8 @@ BlockSpec block_of(const Stage& stage, int world_size, const Workload& workload,
 
 Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload)
     : fleet_(fleet),
-      scheduler_(workload, static_cast<int>(plan.stages.size()), plan.decode_batch),
+      scheduler_(batched(workload, plan.decode_batch), static_cast<int>(plan.stages.size()),
+                 plan.decode_batch),
       step_timeout_(least_timeout + Seconds(plan.seconds_per_token * workload.micro_batch)) {
   const auto world_size = static_cast<int>(plan.stages.size());
   Load load{.group = fmt::format("{:016x}", random_id()),
@@ -44,7 +46,8 @@ Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload)
   }
   for (const Stage& stage : plan.stages) {
     load.rank = stage.rank;
-    load.block = block_of(stage, world_size, workload, fleet_.threads(stage.node));
+    load.block = block_of(stage, world_size, batched(workload, plan.decode_batch),
+                          fleet_.threads(stage.node));
     load.block.requantised_to = plan.requantised_to;
     load.precision = fleet_.cluster().nodes[stage.node].precision;
     fleet_.send(stage.node, load, epoch);

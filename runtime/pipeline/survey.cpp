@@ -3,6 +3,7 @@
 #include "planner/fitted.hpp"
 #include "planner/placement.hpp"
 #include "planner/requantise.hpp"
+#include "planner/ways_to_fit.hpp"
 
 namespace baton {
 
@@ -24,6 +25,8 @@ Survey::Survey(Fleet& fleet, const TensorIndex& index, const Workload& of_worklo
       plan_for(std::move(smaller));
     }
   }
+  if (auto* no_fit = std::get_if<NoFit>(&outcome))
+    no_fit->message += ways_to_fit(cluster, caps, index, workload);
   age_of_figures = probe.age_of_figures();
 }
 

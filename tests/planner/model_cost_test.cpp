@@ -193,7 +193,7 @@ TEST_CASE("only a default context shrinks to the model's, and a typical request 
   CHECK(workload.context == 96);
   CHECK(workload.prompt_tokens == 64);
   CHECK(workload.reply_tokens == 32);
-  CHECK(workload.logit_rows == 5);
+  CHECK(workload.streams == 5);
 }
 
 }  // namespace
