@@ -10,6 +10,10 @@ namespace {
 constexpr Bytes process_bytes = 23 * megabyte;  // libraries, TLS and the model's index
 constexpr Bytes thread_bytes = 600'000;         // a kernel's tiles, and a stack
 
+Bytes step_tokens(const Workload& workload) {
+  return std::min<Bytes>(workload.micro_batch, Bytes{1} * workload.context * workload.streams);
+}
+
 // A stage may have every step in flight waiting at its door, and copies of the one it is passing
 // on.
 Bytes transit_bytes(const ModelCost& model, const Workload& workload) {
@@ -18,13 +22,13 @@ Bytes transit_bytes(const ModelCost& model, const Workload& workload) {
   const Bytes waiting =
       std::min<Bytes>(Bytes{1} * (workload.most_stages + 1) * workload.micro_batch,
                       Bytes{1} * workload.context * workload.streams);
-  return (waiting + copies_in_hand * workload.micro_batch) * model.hop_width * sizeof(float);
+  return (waiting + copies_in_hand * step_tokens(workload)) * model.hop_width * sizeof(float);
 }
 
 }  // namespace
 
 Scratch scratch_for(const ModelCost& model, const Workload& workload, int threads) {
-  const Bytes tokens = workload.micro_batch;
+  const Bytes tokens = step_tokens(workload);
 
   // A gated feed-forward network holds its gate, its up projection and their product at once, and
   // a rounded copy of that. Around it live the stage's input and output, the residual and its norm.

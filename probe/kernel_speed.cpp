@@ -13,7 +13,10 @@
 namespace baton {
 namespace {
 
-constexpr std::size_t least_passes = 4;
+constexpr std::size_t least_passes = 3;
+
+// Decoding a whole model has measured 5 to 12% slower than its flushed samples.
+constexpr double streaming_allowance = 1.06;
 constexpr std::size_t graph_size = 1024;
 
 void flush_from_caches(const char* begin, const char* end) {
@@ -39,13 +42,22 @@ void flush_node(ggml_tensor* /*node*/, int thread, int threads, void* kernel) {
   }
 }
 
-void clock_node(ggml_tensor* /*node*/, int thread, int /*threads*/, void* start) {
-  if (thread == 0) *static_cast<Instant*>(start) = Clock::now();
+double seconds_on(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
+// Thread 0 is the one that called for the graph.
+void clock_node(ggml_tensor* /*node*/, int thread, int /*threads*/, void* start) {
+  if (thread == 0) *static_cast<double*>(start) = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+}
+
+// A pass on the CPU is timed by its thread's own clock, which stops while other programs run.
 struct Passes {
   std::vector<double> kernel;  // seconds, for each pass
   std::vector<double> whole;   // with the flush
+  double wall_seconds = 0;     // of all passes
   double cpu_seconds = 0;      // of all passes and threads
 };
 
@@ -56,7 +68,7 @@ Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration)
     ggml_build_forward_expand(graph, ggml_custom_4d(context.get(), GGML_TYPE_F32, 1, 1, 1, 1,
                                                     nullptr, 0, run, GGML_N_TASKS_MAX, data));
   };
-  Instant start;
+  double start = 0;
   if (backend.device().is_cpu()) {
     add_node(flush_node, &kernel);
     add_node(clock_node, &start);
@@ -75,27 +87,32 @@ Passes run_passes(const Backend& backend, KernelGraph& kernel, Seconds duration)
   const Instant end = after(duration);
   run();  // touches the scratch memory for the first time
   Passes passes;
-  const std::clock_t cpu_start = std::clock();
+  const clockid_t clock = backend.device().is_cpu() ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
+  const double wall_start = seconds_on(CLOCK_MONOTONIC);
+  const double cpu_start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
   while (passes.whole.size() < least_passes || Clock::now() < end) {
-    const Instant begun = start = Clock::now();
+    const double begun = start = seconds_on(clock);
     run();
-    const Instant now = Clock::now();
-    passes.kernel.push_back(Seconds(now - start).count());
-    passes.whole.push_back(Seconds(now - begun).count());
+    const double now = seconds_on(clock);
+    passes.kernel.push_back(now - start);
+    passes.whole.push_back(now - begun);
   }
-  passes.cpu_seconds = 1.0 * (std::clock() - cpu_start) / CLOCKS_PER_SEC;
+  passes.wall_seconds = seconds_on(CLOCK_MONOTONIC) - wall_start;
+  passes.cpu_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
   return passes;
 }
 
+// The mean without the slowest tenth.
 double undisturbed(std::vector<double> seconds) {
   std::ranges::sort(seconds);
-  return seconds[seconds.size() / 4];
+  seconds.resize(seconds.size() * 9 / 10);
+  return std::reduce(seconds.begin(), seconds.end()) / static_cast<double>(seconds.size());
 }
 
 }  // namespace
 
-// A short pass usually slips between two interruptions, and a short mean is ruled by them. So each
-// kernel's undisturbed time is stretched by what interruptions cost over all of the kernels.
+// Interruptions are too few to fall evenly on the kernels. So each is timed without them, and then
+// all are stretched by what they cost over the whole probe.
 KernelSpeeds time_kernels(const Backend& backend, int threads, std::span<const Kernel> kernels,
                           Seconds duration) {
   KernelTimes times;
@@ -107,7 +124,8 @@ KernelSpeeds time_kernels(const Backend& backend, int threads, std::span<const K
     if (!graph) continue;
     const Passes passes = run_passes(backend, *graph, duration / kernels.size());
     times[kernel] = undisturbed(passes.kernel) / graph->runs;
-    spent += std::reduce(passes.whole.begin(), passes.whole.end());
+    if (backend.device().is_cpu() && kernel.tokens == 1) times[kernel] *= streaming_allowance;
+    spent += passes.wall_seconds;
     cpu_seconds += passes.cpu_seconds;
     needed += undisturbed(passes.whole) * passes.whole.size();
   }

@@ -24,7 +24,7 @@ void measure_speed(const Backend& backend, const ProbeOptions& options, DeviceCa
   const Kernel memory{Kernel::Op::table, TensorType::parse("F32"), 2048, 1 << 20};
   std::vector<Kernel> kernels = options.kernels;
   kernels.insert(kernels.end(), {compute, memory});
-  const double share = backend.device().is_cpu() ? 0.8 : 0.3;
+  const double share = backend.device().is_cpu() ? 0.85 : 0.3;
   KernelSpeeds speeds = time_kernels(backend, options.threads, kernels, options.duration * share);
   caps.kernel_times = std::move(speeds.times);
   caps.was_busy = speeds.was_busy;
@@ -87,7 +87,7 @@ NodeCaps probe_node(const ProbeOptions& options) {
   }
   add_undriven_gpus(devices, options, caps);
   if (options.duration.count() > 0) {
-    caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration * 0.2);
+    caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration * 0.15);
   }
   return caps;
 }

@@ -10,7 +10,7 @@ struct ProbeOptions {
   int threads = 1;
   std::filesystem::path checkpoint;  // the model's file, or the folder where it would be
   std::vector<Kernel> kernels;       // to time on each device, besides the two standard ones
-  Seconds duration{1.5};  // of the timings together, without GPUs; 0 only looks at what is free
+  Seconds duration{1.8};  // of the timings together, without GPUs; 0 only looks at what is free
   std::filesystem::path root = "/";  // where /proc and /sys are
 };
 

@@ -10,7 +10,7 @@ namespace baton {
 struct ClusterProbeOptions {
   std::filesystem::path cache_file;  // empty to keep nothing
   bool refresh = false;              // measure again what the cache knows
-  Seconds duration{1.5};             // for each node
+  Seconds duration{1.8};             // for each node
 };
 
 // Measures a fleet's nodes and the links between them, as far as the cache does not know them.
