@@ -5,29 +5,21 @@
 #include <map>
 #include <optional>
 
+#include "runtime/pipeline/request.hpp"
 #include "runtime/pipeline/step.hpp"
 
 namespace baton {
 
-using RequestId = std::uint64_t;
+struct SchedulerCounts {
+  int running = 0;
+  int waiting = 0;
 
-struct Request {
-  std::vector<Token> prompt;
-  int max_tokens = 128;
-  Sampling sampling;
-  std::function<bool(Token)> ends_reply;  // true of the model's end-of-text tokens; may be empty
-  bool wants_prompt_logits = false;       // a LogitsRow for each position of the prompt
-
-  // Throws InputError if the request is empty, out of range or longer than the context.
-  void validate(const Workload& workload) const;
-};
-
-enum class Finish { no, end_of_text, max_tokens, context_full };
-
-struct Generated {
-  RequestId request = 0;
-  std::optional<Token> token;  // absent only when max_tokens is 0
-  Finish finish = Finish::no;
+  // Since the start.
+  std::uint64_t prompt_tokens = 0;
+  std::uint64_t reused_tokens = 0;  // of those, found in the cache
+  std::uint64_t generated_tokens = 0;
+  std::uint64_t drafted_tokens = 0;
+  std::uint64_t accepted_tokens = 0;  // of those drafted
 };
 
 // Decides what goes into the pipeline next. It does no I/O and knows every request's tokens.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "runtime/text/token.hpp"
 
@@ -14,8 +15,29 @@ struct Sampling {
   float min_p = 0;
   std::uint64_t seed = 0;
 
+  // OpenAI's two count the reply's tokens so far. The third divides the logits of every token in
+  // the last `repeat_window`, the prompt's included.
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  float repeat_penalty = 1;
+  std::int32_t repeat_window = 64;
+
+  std::int32_t logprobs =
+      -1;  // how many of the likeliest tokens to report, up to 20; -1 for no report
+
   // Throws InputError naming a value that is out of range.
   void validate() const;
+};
+
+// Of the model's own distribution, before penalties and temperature.
+struct Logprobs {
+  struct Entry {
+    Token token = 0;
+    float logprob = 0;
+  };
+
+  float chosen = 0;
+  std::vector<Entry> likeliest;  // in falling order
 };
 
 // Picks the token that follows `position`. The random draw depends only on the seed and the
