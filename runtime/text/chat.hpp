@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "planner/metadata.hpp"
+#include "runtime/text/tokenizer.hpp"
 
 namespace baton {
 
@@ -48,6 +49,9 @@ struct ChatPrompt {
   std::vector<Part> parts;
   std::unique_ptr<ReplyParser> parser;  // for the reply to this prompt
 };
+
+// The tokens of the parts joined up, with no BOS added and control tokens only from the template.
+std::vector<Token> encode_prompt(const Tokenizer& tokenizer, const ChatPrompt& prompt);
 
 // A model's own chat template. Any number of threads may use one at once.
 class ChatFormat {

@@ -25,9 +25,8 @@ std::optional<Token> token_for(std::string_view role, const Metadata& metadata,
                                const Vocabulary& vocabulary) {
   const auto* id = metadata.find<std::int64_t>(fmt::format("tokenizer.ggml.{}_token_id", role));
   if (id != nullptr) return vocabulary.contains(*id) ? std::optional<Token>(*id) : std::nullopt;
-  if (metadata.get<std::string>("tokenizer.ggml.model") != "llama") return std::nullopt;
-  if (role == "bos") return vocabulary.texts.find("<s>");
-  return role == "eos" ? vocabulary.texts.find("</s>") : std::nullopt;
+  const std::string spelling = Tokenizer::spelling_of(role, metadata);
+  return spelling.empty() ? std::nullopt : vocabulary.texts.find(spelling);
 }
 
 // The token that goes at one end of every text, if the model asks for one.
@@ -90,17 +89,23 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   }
   std::vector<Token> tokens;
   if (options.add_bos_eos && state_->bos) tokens.push_back(*state_->bos);
-  const AddedTokens& added = options.parse_special ? state_->all_added : state_->user_defined;
-  while (!text.empty()) {
-    std::size_t plain = 0;
+  auto ranges = options.plain_ranges;
+  const auto added_at = [&](std::size_t at) {
+    while (!ranges.empty() && ranges.front().second <= at) ranges = ranges.subspan(1);
+    const auto* entry = state_->all_added.at_start_of(text.substr(at));
+    if (entry == nullptr) return entry;
+    const bool allowed = options.parse_special &&
+                         (ranges.empty() || at + entry->text.size() <= ranges.front().first);
+    return allowed ? entry : state_->user_defined.at_start_of(text.substr(at));
+  };
+  for (std::size_t begin = 0; begin < text.size();) {
+    std::size_t end = begin;
     const AddedTokens::Entry* next = nullptr;
-    while (plain < text.size() && (next = added.at_start_of(text.substr(plain))) == nullptr) {
-      ++plain;
-    }
-    if (plain > 0) state_->model->encode(text.substr(0, plain), tokens);
+    while (end < text.size() && (next = added_at(end)) == nullptr) ++end;
+    if (end > begin) state_->model->encode(text.substr(begin, end - begin), tokens);
     if (next == nullptr) break;
     tokens.push_back(next->token);
-    text.remove_prefix(plain + next->text.size());
+    begin = end + next->text.size();
   }
   if (options.add_bos_eos && state_->eos) tokens.push_back(*state_->eos);
   return tokens;
@@ -120,14 +125,36 @@ std::string Tokenizer::bytes_of(Token token) const {
   }
 }
 
+std::optional<Token> Tokenizer::control_token(std::string_view text) const {
+  const auto token = state_->vocabulary.texts.find(text);
+  return token && state_->vocabulary.is_special(*token) ? token : std::nullopt;
+}
+
+std::string Tokenizer::spelling_of(std::string_view role, const Metadata& metadata) {
+  const auto* texts = metadata.find<std::vector<std::string>>("tokenizer.ggml.tokens");
+  const auto* id = metadata.find<std::int64_t>(fmt::format("tokenizer.ggml.{}_token_id", role));
+  if (id != nullptr)
+    return texts != nullptr && *id >= 0 && *id < std::ssize(*texts) ? (*texts)[*id] : "";
+  if (metadata.get_or<std::string>("tokenizer.ggml.model", "") != "llama") return "";
+  return role == "bos" ? "<s>" : role == "eos" ? "</s>" : "";
+}
+
 bool Tokenizer::ends_generation(Token token) const {
   return std::ranges::count(state_->endings, token) != 0;
 }
 
 std::size_t Tokenizer::size() const { return state_->vocabulary.kinds.size(); }
 
+Detokenizer::Detokenizer(Tokenizer tokenizer, std::span<const std::string> shown_control_texts)
+    : tokenizer_(std::move(tokenizer)) {
+  for (const std::string& text : shown_control_texts) {
+    if (const auto token = tokenizer_.control_token(text)) shown_.emplace(*token, text);
+  }
+}
+
 std::string Detokenizer::push(Token token) {
-  unfinished_ += tokenizer_.bytes_of(token);
+  const auto shown = shown_.find(token);
+  unfinished_ += shown != shown_.end() ? shown->second : tokenizer_.bytes_of(token);
   std::string text;
   std::string_view rest = unfinished_;
   while (!rest.empty()) {

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +18,9 @@ namespace baton {
 struct EncodeOptions {
   bool add_bos_eos = true;    // as the model asks
   bool parse_special = true;  // false leaves "<|im_start|>" and the like as plain text
+
+  // Half-open byte ranges, in order, that no special token may overlap even so.
+  std::span<const std::pair<std::size_t, std::size_t>> plain_ranges;
 };
 
 // Text to tokens and back, from a GGUF's vocabulary. It keeps no reference to the metadata. Copies
@@ -34,6 +40,11 @@ class Tokenizer {
   // for ids outside the vocabulary.
   std::string bytes_of(Token token) const;
 
+  std::optional<Token> control_token(std::string_view text) const;
+
+  // How the model spells its "bos" or "eos" token. Empty if it has none.
+  static std::string spelling_of(std::string_view role, const Metadata& metadata);
+
   bool ends_generation(Token token) const;
   std::size_t size() const;
 
@@ -46,7 +57,8 @@ class Tokenizer {
 // space is kept. Bytes that can never form a character become U+FFFD.
 class Detokenizer {
  public:
-  explicit Detokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+  // Control tokens add no text, apart from those spelled as in `shown_control_texts`.
+  explicit Detokenizer(Tokenizer tokenizer, std::span<const std::string> shown_control_texts = {});
 
   // The characters that this token completes.
   std::string push(Token token);
@@ -56,6 +68,7 @@ class Detokenizer {
 
  private:
   Tokenizer tokenizer_;
+  std::map<Token, std::string> shown_;
   std::string unfinished_;
 };
 
