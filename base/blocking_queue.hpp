@@ -32,6 +32,11 @@ class BlockingQueue {
     return take();
   }
 
+  std::optional<T> try_pop() {
+    const std::scoped_lock lock(mutex_);
+    return items_.empty() ? std::nullopt : std::optional(take());
+  }
+
  private:
   T take() {
     T item = std::move(items_.front());

@@ -49,6 +49,8 @@ struct Cluster {
   Workload workload;             // as asked for; plan and run with workload_for()
   bool default_context = false;  // nobody chose the context, so the model may shorten it
 
+  bool default_streams = false;  // nobody chose them, so a server may take more
+
   // RAM left free on each machine. By default a tenth of what is available, and at most 1 GB.
   std::optional<Bytes> reserve_ram;
   Policy policy = Policy::automatic;

@@ -85,6 +85,7 @@ void read_objective(Cluster& cluster, const TomlSection& section) {
   cluster.optimize = choose<Objective>(section, "optimize", {"latency", "throughput", "memory"});
   cluster.default_context = !section.has("context");
   workload.context = section.integer("context", 1, max_context).value_or(workload.context);
+  cluster.default_streams = !section.has("streams");
   const auto most_streams =
       std::min<std::int64_t>(max_streams, max_cached_tokens / workload.context);
   workload.streams = section.integer("streams", 1, most_streams).value_or(workload.streams);
@@ -251,6 +252,7 @@ Cluster read_cluster_file(const std::filesystem::path& path) {
                   .rng_seed = top.integer("rng_seed", 0, max_seed),
                   .experts_used = top.integer("experts_used", 1, 1 << 16),
                   .default_context = true,
+                  .default_streams = true,
                   .reserve_ram = gigabytes(top, "reserve_ram_gb")};
   Workload& workload = cluster.workload;
   workload.prompt_tokens = top.integer("seq", 1, max_context).value_or(workload.prompt_tokens);

@@ -105,10 +105,11 @@ std::vector<Kernel> kernels_to_measure(const ModelCost& model, const Workload& w
     }
   };
   if (model.head_kernel) add({*model.head_kernel}, decode_batches);
-  decode_batches.insert(workload.micro_batch);
+  const int chunk = workload.prompt_chunk(workload.prompt_tokens);
+  decode_batches.insert(chunk);
   add(heaviest(products, most_shapes), decode_batches);
-  add(heaviest(attentions, most_layer_kinds), {1, workload.micro_batch});
-  add(heaviest(glues, most_layer_kinds), {1, workload.micro_batch});
+  add(heaviest(attentions, most_layer_kinds), {1, chunk});
+  add(heaviest(glues, most_layer_kinds), {1, chunk});
   return {kernels.begin(), kernels.end()};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "planner/tensor_index.hpp"
 
 namespace baton {
@@ -16,7 +18,17 @@ struct Workload {
   int decode_batch = 1;  // streams that share a decode step; the planner tries several
   int most_stages = 2;   // bounds the steps in flight
 
-  int prompt_steps() const { return (prompt_tokens + micro_batch - 1) / micro_batch; }
+  // A prompt goes through in chunks of this many tokens. Eight or more overlap well across stages,
+  // and under 128 tokens a chunk computes slowly. The stages have no say, so that every split of a
+  // model sees the same batches.
+  int prompt_chunk(int prompt) const {
+    return std::min(micro_batch, std::max(128, prompt / 1024 * 128));
+  }
+
+  int prompt_steps() const {
+    const int chunk = prompt_chunk(prompt_tokens);
+    return (prompt_tokens + chunk - 1) / chunk;
+  }
 };
 
 inline constexpr int max_context = 1 << 24;

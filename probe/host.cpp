@@ -108,6 +108,8 @@ std::string machine_identity() {
   return fmt::format("{}/{}", host_name(), system_value("/proc/sys/kernel/random/boot_id"));
 }
 
+Bytes resident_bytes() { return number_in("/proc/self/status", "VmRSS:").value_or(0) * 1024; }
+
 void return_free_memory() { malloc_trim(0); }
 
 void return_large_blocks_at_once() { mallopt(M_MMAP_THRESHOLD, 256 << 10); }

@@ -24,6 +24,9 @@ std::string host_name();
 // The same for all processes of one running machine or container.
 std::string machine_identity();
 
+// The RAM that this process holds.
+Bytes resident_bytes();
+
 // Gives the system what the allocator has freed but kept.
 void return_free_memory();
 

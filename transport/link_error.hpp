@@ -13,6 +13,7 @@ class LinkError : public Error {
       : Error("{}: {}", peer, cause), peer_length_(peer.size()) {}
 
   std::string_view peer() const { return {what(), peer_length_}; }
+  std::string_view cause() const { return what() + peer_length_ + 2; }
 
  private:
   std::size_t peer_length_;

@@ -29,6 +29,22 @@ void KvCache::allocate() {
   }
 }
 
+void KvCache::copy_prefix(const PrefixCopy& copy) {
+  std::vector<std::byte> rows;
+  for (const auto& [number, held] : layers_) {
+    for (ggml_tensor* all : {held.keys, held.values}) {
+      rows.resize(copy.count * all->nb[1]);
+      const std::size_t slot_bytes = workload_.context * all->nb[1];
+      for (std::int64_t head = 0; head < all->ne[2]; ++head) {
+        ggml_backend_tensor_get(all, rows.data(), head * all->nb[2] + copy.from * slot_bytes,
+                                rows.size());
+        ggml_backend_tensor_set(all, rows.data(), head * all->nb[2] + copy.to * slot_bytes,
+                                rows.size());
+      }
+    }
+  }
+}
+
 Bytes KvCache::bytes() const {
   Bytes total = 0;
   for (const auto& [number, held] : layers_) {

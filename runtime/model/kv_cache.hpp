@@ -4,6 +4,7 @@
 
 #include "probe/backend.hpp"
 #include "runtime/model/hyperparameters.hpp"
+#include "runtime/pipeline/block_runner.hpp"
 
 namespace baton {
 
@@ -25,6 +26,8 @@ class KvCache {
 
   // Takes all the memory now, so that a shortage shows at the start and not mid-answer.
   void allocate();
+
+  void copy_prefix(const PrefixCopy& copy);
 
   Bytes bytes() const;
 

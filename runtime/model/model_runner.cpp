@@ -106,7 +106,7 @@ class ModelRunner::Stage {
 
   const Hyperparameters& model() const { return model_; }
   const Weights& weights() const { return weights_; }
-  const KvCache& cache() const { return cache_; }
+  KvCache& cache() { return cache_; }
 
  private:
   [[noreturn]] static void fail(std::string_view what) {
@@ -192,6 +192,8 @@ ModelRunner::~ModelRunner() = default;
 std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const float> hidden) {
   return stage_->forward(batch, hidden);
 }
+
+void ModelRunner::copy_prefix(const PrefixCopy& copy) { stage_->cache().copy_prefix(copy); }
 
 Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
 

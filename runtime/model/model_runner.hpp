@@ -18,6 +18,7 @@ class ModelRunner final : public BlockRunner {
   ~ModelRunner() override;
 
   std::span<const float> forward(const Batch& batch, std::span<const float> hidden) override;
+  void copy_prefix(const PrefixCopy& copy) override;
 
   Bytes weight_bytes() const;
   Bytes cache_bytes() const;

@@ -2,14 +2,21 @@ baton_library(runtime
   benchmark.cpp
   cluster_probe.cpp
   deployment.cpp
+  drafter.cpp
+  engine.cpp
   fleet.cpp
   link_meter.cpp
   local_worker.cpp
   messages.cpp
+  model_drafter.cpp
   model_location.cpp
   pipeline.cpp
   probe_cache.cpp
+  request.cpp
   scheduler.cpp
+  slots.cpp
+  speculation.cpp
+  stage_meter.cpp
   stage_runner.cpp
   step.cpp
   survey.cpp

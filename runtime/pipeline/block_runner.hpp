@@ -32,6 +32,13 @@ struct Batch {
   }
 };
 
+// Makes one slot's cache start with the same `count` positions as another's.
+struct PrefixCopy {
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+  std::int32_t count = 0;
+};
+
 // The part of a model that one stage runs.
 struct BlockSpec {
   LayerRange layers;
@@ -53,6 +60,11 @@ class BlockRunner {
   // row of hidden state for each token or, from a stage that samples, one row of logits for each
   // output. It stays valid until the next call.
   virtual std::span<const float> forward(const Batch& batch, std::span<const float> hidden) = 0;
+
+  // Called only if the scheduler was told to reuse prefixes.
+  virtual void copy_prefix(const PrefixCopy& /*copy*/) {
+    throw Error("this block cannot copy a prefix");
+  }
 };
 
 // Throws Error unless the runs account for the tokens and stay within the workload.

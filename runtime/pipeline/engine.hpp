@@ -60,7 +60,7 @@ class Engine {
   Pipeline& pipeline_;
   int queue_limit_;
   mutable std::mutex mutex_;
-  std::vector<std::pair<RequestId, Request>> submitted_;
+  std::vector<Request> submitted_;
   std::vector<RequestId> cancelled_;
   std::map<RequestId, Reply*> replies_;  // of the unfinished requests
   RequestId next_id_ = 0;

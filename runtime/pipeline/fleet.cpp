@@ -128,6 +128,7 @@ LinkError Fleet::explain(const Member& member, const LinkError& loss) {
 std::optional<Fleet::Received> Fleet::next_message(Instant deadline) {
   while (auto next = inbox_.pop(deadline)) {
     const auto& [node, arrival] = *next;
+    if (node == nobody) break;
     const auto member = members_.find(node);
     if (member == members_.end()) continue;
     if (const auto* lost = std::get_if<LinkError>(&arrival)) {
@@ -159,8 +160,9 @@ void Fleet::fail(std::size_t node, const Failure& failure) {
   if (failure.cause != Failure::Cause::neighbour) throw LinkError(name(node), failure.message);
   members_.erase(node);
   const Instant deadline = after(blame_delay);
-  while (const auto next = members_.empty() ? std::nullopt : next_message(deadline)) {
-    const auto* other = std::get_if<Failure>(&next->message);
+  while (!members_.empty() && Clock::now() < deadline) {
+    const auto next = next_message(deadline);
+    const auto* other = next ? std::get_if<Failure>(&next->message) : nullptr;
     if (other == nullptr) continue;
     if (other->cause != Failure::Cause::neighbour) fail(next->node, *other);
     members_.erase(next->node);

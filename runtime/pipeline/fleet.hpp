@@ -54,6 +54,9 @@ class Fleet {
   };
   std::optional<Received> receive(Instant deadline);
 
+  // Makes a receive(), now or next, return nothing. Any thread may call this one.
+  void wake() { inbox_.push({nobody, Frame{}}); }
+
   // Waits for one `Reply` from each of `nodes`.
   template <typename Reply>
   std::map<std::size_t, Reply> gather(const std::vector<std::size_t>& nodes, Seconds timeout) {
@@ -65,6 +68,8 @@ class Fleet {
   }
 
  private:
+  static constexpr std::size_t nobody = -1;
+
   struct Member {
     std::unique_ptr<LocalWorker> process;
     Connection connection;

@@ -22,7 +22,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasureLink, address)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision, planned_bytes,
+                                   predicted_step_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skip, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageStatus, world_size, rank, layers, planned_bytes,
+                                   resident_bytes, predicted_step_seconds, measured_step_seconds,
+                                   load, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Working, what, done, total)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
 

@@ -56,9 +56,30 @@ struct Load {
   int rank = 0;
   BlockSpec block;
   HopPrecision precision = HopPrecision::f32;
+  Bytes planned_bytes = 0;  // these two are only shown
+  double predicted_step_seconds = 0;
 };
 
 struct Loaded {};
+
+// Overtakes the steps that it names, which are then passed on unrun.
+struct Skip {
+  std::vector<std::uint64_t> steps;
+};
+
+struct AskStatus {};
+
+struct StageStatus {
+  int world_size = 0;  // 0 if the worker has no stage
+  int rank = 0;
+  LayerRange layers;
+  Bytes planned_bytes = 0;
+  Bytes resident_bytes = 0;  // in RAM
+  double predicted_step_seconds = 0;
+  double measured_step_seconds = 0;  // of recent decode steps; 0 if there was none
+  double load = 0;                   // the share of the last ten seconds or so spent computing
+  std::uint64_t steps = 0;
+};
 
 // Precedes an answer that takes long.
 struct Working {
@@ -76,11 +97,18 @@ struct Failure {
 };
 
 // A message's place here is its kind on the wire.
-using Message =
-    std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened, Probe,
-                 NodeCaps, MeasureLink, LinkCaps, Ping, Pong, Load, Loaded, Working, Failure>;
+using Message = std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened,
+                             Probe, NodeCaps, MeasureLink, LinkCaps, Ping, Pong, Load, Loaded, Skip,
+                             AskStatus, StageStatus, Working, Failure>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
+
+// Tells without decoding it.
+template <typename Kind>
+bool holds(const Frame& frame) {
+  static const std::size_t index = Message(Kind{}).index();
+  return frame.kind == frame_kind::first_user + index;
+}
 
 // Throws Error for anything but a whole message with its values in range.
 Message decode(const Frame& frame);

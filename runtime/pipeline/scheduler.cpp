@@ -1,25 +1,22 @@
 #include "runtime/pipeline/scheduler.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace baton {
+namespace {
 
-void Request::validate(const Workload& workload) const {
-  if (prompt.empty()) throw InputError("the prompt is empty");
-  if (std::ssize(prompt) > workload.context) {
-    throw InputError(
-        "the prompt has {} tokens, and the context holds {}; shorten it, or raise "
-        "`context` under [placement.objective]",
-        prompt.size(), workload.context);
-  }
-  if (max_tokens < 0) throw InputError("cannot generate {} tokens", max_tokens);
-  sampling.validate();
-}
+// A reply's next token waits behind one chunk at each stage, so chunks shrink while any is running.
+constexpr int chunk_beside_replies = 64;
+
+}  // namespace
 
 Scheduler::Scheduler(const Workload& workload, int stages, int decode_batch)
     : workload_(workload),
       stages_(stages),
-      decode_groups_((workload.streams + decode_batch - 1) / decode_batch) {}
+      decode_groups_((workload.streams + decode_batch - 1) / decode_batch),
+      slots_(workload.streams) {}
 
 RequestId Scheduler::submit(Request request) {
   request.validate(workload_);
@@ -28,99 +25,224 @@ RequestId Scheduler::submit(Request request) {
   return next_request_++;
 }
 
+void Scheduler::cancel(RequestId request) {
+  std::erase_if(waiting_, [&](const Sequence& sequence) { return sequence.id == request; });
+  const auto found =
+      std::ranges::find(running_, request, [](const auto& entry) { return entry.second.id; });
+  if (found != running_.end()) finish(found->first);
+}
+
+void Scheduler::finish(int slot) {
+  slots_.release(slot);
+  running_.erase(slot);
+}
+
+SchedulerCounts Scheduler::counts() const {
+  SchedulerCounts counts = counts_;
+  counts.running = static_cast<int>(running_.size());
+  counts.waiting = static_cast<int>(waiting_.size());
+  return counts;
+}
+
 void Scheduler::admit() {
-  for (int slot = 0; slot < workload_.streams && !waiting_.empty(); ++slot) {
-    if (running_.contains(slot)) continue;
-    running_.emplace(slot, std::move(waiting_.front()));
-    waiting_.pop_front();
+  for (; std::ssize(running_) < workload_.streams && !waiting_.empty(); waiting_.pop_front()) {
+    Sequence& sequence = waiting_.front();
+    const std::span<const Token> prompt = sequence.request.prompt;
+    // The last token is always run, for its logits.
+    const bool reuses = reuse_prefixes_ && !sequence.request.wants_prompt_logits;
+    const Slots::Claim claim = slots_.claim(prompt.first(reuses ? prompt.size() - 1 : 0));
+    if (claim.copy) copies_.push_back(*claim.copy);
+    sequence.sent = sequence.reused = claim.reused;
+    sequence.ticket = next_ticket_++;
+    counts_.prompt_tokens += prompt.size();
+    counts_.reused_tokens += claim.reused;
+    running_.emplace(claim.slot, std::move(sequence));
   }
 }
 
-std::vector<int> Scheduler::slots_by_age() const {
+// Replies that have waited longest come first, and so do the oldest prompts.
+std::vector<int> Scheduler::slots_by_age(bool replying) const {
   std::vector<int> slots;
   for (const auto& [slot, sequence] : running_) {
-    if (sequence.unsent() > 0) slots.push_back(slot);
+    if ((sequence.replied() > 0) == replying) slots.push_back(slot);
   }
-  std::ranges::sort(slots, {}, [&](int slot) { return running_.at(slot).id; });
+  std::ranges::sort(slots, {}, [&](int slot) {
+    const Sequence& sequence = running_.at(slot);
+    return std::pair(replying ? sequence.last_step : 0, sequence.id);
+  });
   return slots;
 }
 
-// Adds as much of the sequence as the step has room for, if that is any.
-void Scheduler::add_run(Step& step, int slot) {
+void Scheduler::add_run(Departure& next, int slot, int count, int outputs) {
   Sequence& sequence = running_.at(slot);
-  const bool all_logits = sequence.request.wants_prompt_logits && !sequence.has_replied();
-  const int free_rows = workload_.logit_rows - step.batch.outputs();
-  // Logits come back for a whole step, so such a prompt has its steps to itself.
-  if (free_rows == 0 || step.return_logits || (all_logits && !step.batch.runs.empty())) return;
-  const int room = workload_.micro_batch - static_cast<int>(step.batch.tokens.size());
-  const int count = std::min({sequence.unsent(), room, all_logits ? free_rows : room});
-  if (count == 0) return;
-
-  const int outputs = all_logits ? count : count == sequence.unsent() ? 1 : 0;
-  step.batch.runs.push_back({slot, sequence.sent, count, outputs});
-  step.sampling.push_back(sequence.request.sampling);
-  step.return_logits = all_logits;
+  next.step.batch.runs.push_back({slot, sequence.sent, count, outputs});
+  next.step.draws.push_back(
+      {sequence.request.sampling, static_cast<int>(sequence.request.prompt.size())});
   const auto first = sequence.tokens.begin() + sequence.sent;
-  step.batch.tokens.insert(step.batch.tokens.end(), first, first + count);
+  next.step.batch.tokens.insert(next.step.batch.tokens.end(), first, first + count);
+  next.flight.tickets.push_back(sequence.ticket);
+  (sequence.replied() > 0 ? next.flight.decodes : next.flight.prefills) = true;
   sequence.sent += count;
+  sequence.last_step = next.step.id;
+}
+
+// Gives a step to one reply: its newest token if that is unsent, and guesses at what follows.
+void Scheduler::add_guesses(Departure& next, const std::vector<int>& replying) {
+  for (const int slot : replying) {
+    Sequence& sequence = running_.at(slot);
+    const auto own_flights = std::ranges::count_if(flights_, [&](const Flight& flight) {
+      return std::ranges::count(flight.tickets, sequence.ticket) > 0;
+    });
+    if (own_flights * std::ssize(replying) > stages_) continue;
+    const auto length = static_cast<int>(sequence.tokens.size());
+    const int unanswered =
+        sequence.request.max_tokens - (length - std::ssize(sequence.request.prompt));
+    const int rows = std::min(workload_.logit_rows, workload_.micro_batch) - sequence.unsent();
+    const int most = std::min({rows, workload_.context - length, unanswered - 1});
+    counts_.drafted_tokens += speculation_->extend(slot, sequence.tokens, sequence.guesses, most);
+    if (sequence.unsent() > 0) return add_run(next, slot, sequence.unsent(), sequence.unsent());
+  }
+}
+
+// Fewer streams than planned make smaller groups, not fewer, so that the stages stay busy.
+void Scheduler::add_decodes(Departure& next, const std::vector<int>& replying) {
+  if (std::ranges::count_if(flights_, &Flight::decodes) >= decode_groups_) return;
+  const int group = (static_cast<int>(replying.size()) + decode_groups_ - 1) / decode_groups_;
+  int room = std::min({group, workload_.logit_rows, workload_.micro_batch});
+  for (const int slot : replying) {
+    if (running_.at(slot).unsent() > 0 && room-- > 0) add_run(next, slot, 1, 1);
+  }
+}
+
+void Scheduler::add_prompts(Departure& next, bool others_reply) {
+  // Alone, prompts get a step more than there are stages, so that the first never waits for one.
+  if (std::ranges::count_if(flights_, &Flight::prefills) >= stages_ + (others_reply ? 0 : 1))
+    return;
+  Batch& batch = next.step.batch;
+  const auto decoding = static_cast<int>(batch.tokens.size());
+  for (const int slot : slots_by_age(false)) {
+    const Sequence& sequence = running_.at(slot);
+    const int chunk = others_reply
+                          ? decoding + chunk_beside_replies
+                          : workload_.prompt_chunk(static_cast<int>(sequence.tokens.size()));
+    const int room = std::min(chunk, workload_.micro_batch) - static_cast<int>(batch.tokens.size());
+    const int free_rows = workload_.logit_rows - batch.outputs();
+    int count = std::min(sequence.unsent(), room);
+    if (sequence.request.wants_prompt_logits) {
+      // Logits come back for a whole step, so such a prompt has its steps to itself.
+      if (count <= 0 || !batch.runs.empty()) continue;
+      next.step.return_logits = true;
+      return add_run(next, slot, std::min(count, free_rows), std::min(count, free_rows));
+    }
+    if (count == sequence.unsent() && free_rows == 0) --count;
+    if (count > 0) add_run(next, slot, count, count == sequence.unsent() ? 1 : 0);
+  }
 }
 
 std::optional<Step> Scheduler::next_step() {
-  // One more than there are stages, so that the first has its next step before it is done.
-  if (std::ssize(flights_) >= std::max(stages_ + 1, decode_groups_)) return std::nullopt;
   admit();
-  const auto replying =
-      std::ranges::count_if(running_, [](const auto& entry) { return entry.second.has_replied(); });
-  const bool may_decode = !separate_phases_ || replying == std::ssize(running_);
-  // Fewer streams than planned make smaller groups, not fewer, so that the stages stay busy.
-  const auto group_size = may_decode ? (replying + decode_groups_ - 1) / decode_groups_ : 0;
-
-  Step step{.id = next_step_};
-  const std::vector<int> slots = slots_by_age();
-  for (const int slot : slots) {
-    if (running_.at(slot).has_replied() && std::ssize(step.batch.runs) < group_size) {
-      add_run(step, slot);
-    }
+  std::vector<int> replying = slots_by_age(true);
+  if (separate_phases_ && replying.size() < running_.size()) replying.clear();
+  Departure next{{.id = next_step_}, {.id = next_step_}};
+  const bool has_spare_room =
+      std::ssize(running_) < std::max(2, stages_) && replying.size() == running_.size();
+  if (speculation_ && has_spare_room) {
+    add_guesses(next, replying);
+  } else {
+    add_decodes(next, replying);
+    add_prompts(next, !replying.empty());
   }
-  for (const int slot : slots) {
-    if (!running_.at(slot).has_replied()) add_run(step, slot);
-  }
-  if (step.batch.runs.empty()) return std::nullopt;
-  flights_.push_back({next_step_++, step.batch.runs});
-  return step;
+  if (next.step.batch.runs.empty()) return std::nullopt;
+  ++next_step_;
+  next.step.copies = std::exchange(copies_, {});
+  next.flight.skippable = next.step.copies.empty();
+  next.flight.runs = next.step.batch.runs;
+  flights_.push_back(std::move(next.flight));
+  return std::move(next.step);
 }
 
-Generated Scheduler::accept(int slot, Token token) {
+bool Scheduler::is_current(const Flight& flight, std::size_t run) const {
+  const auto found = running_.find(flight.runs[run].slot);
+  return found != running_.end() && found->second.ticket == flight.tickets[run];
+}
+
+bool Scheduler::is_wanted(const Flight& flight) const {
+  for (std::size_t run = 0; run < flight.runs.size(); ++run) {
+    if (is_current(flight, run)) return true;
+  }
+  return false;
+}
+
+std::vector<std::uint64_t> Scheduler::take_useless_steps() {
+  std::vector<std::uint64_t> useless;
+  for (Flight& flight : flights_) {
+    if (!flight.skippable || is_wanted(flight)) continue;
+    flight.skippable = false;
+    useless.push_back(flight.id);
+  }
+  return useless;
+}
+
+// Adds the model's choice to the reply. True if it was guessed, so that the run's next output
+// holds.
+bool Scheduler::accept(int slot, Generated& generated) {
   Sequence& sequence = running_.at(slot);
   const Request& request = sequence.request;
-  sequence.tokens.push_back(token);
-  Generated generated{sequence.id, token};
+  const Token token = *generated.token;
+  const int place = sequence.certain();
+  const bool guessed = speculation_ && speculation_->settle(sequence.guesses, token);
+  if (!guessed) {
+    if (sequence.sent > place) sequence.ticket = next_ticket_++;
+    sequence.sent = place;
+    sequence.tokens.resize(place);
+    sequence.tokens.push_back(token);
+  }
+  counts_.accepted_tokens += guessed ? 1 : 0;
+  counts_.generated_tokens += request.max_tokens > 0 ? 1 : 0;
+  generated.request = sequence.id;
+  generated.reused_tokens = sequence.reused;
   if (request.max_tokens == 0) {
-    generated = {sequence.id, std::nullopt, Finish::max_tokens};
+    generated.token.reset();
+    generated.finish = Finish::max_tokens;
   } else if (request.ends_reply && request.ends_reply(token)) {
     generated.finish = Finish::end_of_text;
-  } else if (std::ssize(sequence.tokens) - std::ssize(request.prompt) == request.max_tokens) {
+  } else if (sequence.replied() == request.max_tokens) {
     generated.finish = Finish::max_tokens;
-  } else if (std::ssize(sequence.tokens) > workload_.context) {
+  } else if (sequence.certain() > workload_.context) {
     generated.finish = Finish::context_full;
   }
-  if (generated.finish != Finish::no) running_.erase(slot);
-  return generated;
+  if (generated.finish != Finish::no) finish(slot);
+  return guessed && generated.finish == Finish::no;
 }
 
 std::vector<Generated> Scheduler::complete(const StepResult& result) {
   if (flights_.empty() || flights_.front().id != result.id ||
-      Batch{flights_.front().runs}.outputs() != std::ssize(result.tokens)) {
+      (is_wanted(flights_.front()) &&
+       Batch{flights_.front().runs}.outputs() != std::ssize(result.choices))) {
     throw Error("the result of step {} is not the one that was due", result.id);
   }
+  const Flight flight = std::move(flights_.front());
+  flights_.pop_front();
+  if (speculation_ && !flight.prefills && flight.runs.size() == 1 && !result.choices.empty()) {
+    speculation_->note_step(flight.runs[0].count,
+                            std::reduce(result.stage_seconds.begin(), result.stage_seconds.end()));
+  }
   std::vector<Generated> generated;
-  for (int outputs = 0; const Run& run : flights_.front().runs) {
-    outputs += run.outputs;
-    if (run.position + run.count == std::ssize(running_.at(run.slot).tokens)) {
-      generated.push_back(accept(run.slot, result.tokens[outputs - 1]));
+  int rows_end = 0;
+  for (std::size_t r = 0; r < flight.runs.size(); ++r) {
+    const Run& run = flight.runs[r];
+    rows_end += run.outputs;
+    if (!is_current(flight, r)) continue;
+    const Sequence& sequence = running_.at(run.slot);
+    const int end = run.position + run.count;
+    for (int length = std::min(end, sequence.certain()); length <= end; ++length) {
+      slots_.hold(run.slot, std::span(sequence.tokens).first(length));
+      if (length < sequence.certain()) break;  // the prompt goes on
+      const StepResult::Choice& choice = result.choices[rows_end - 1 - (end - length)];
+      generated.push_back({.token = choice.token, .logprobs = choice.logprobs});
+      if (!accept(run.slot, generated.back())) break;
     }
   }
-  flights_.pop_front();
   return generated;
 }
 

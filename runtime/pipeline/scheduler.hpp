@@ -1,11 +1,12 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <map>
 #include <optional>
 
 #include "runtime/pipeline/request.hpp"
+#include "runtime/pipeline/slots.hpp"
+#include "runtime/pipeline/speculation.hpp"
 #include "runtime/pipeline/step.hpp"
 
 namespace baton {
@@ -28,11 +29,22 @@ class Scheduler {
   // With every stream decoding, `decode_batch` of them share a step.
   Scheduler(const Workload& workload, int stages, int decode_batch = 1);
 
-  // Requests beyond the workload's streams wait their turn. Throws InputError.
-  RequestId submit(Request request);
+  // Starts each prompt from the longest prefix that any slot holds. The blocks must copy prefixes.
+  void reuse_prefixes() { reuse_prefixes_ = true; }
+
+  // Verifies guesses while the pipeline has room to spare. The workload needs logit rows for them.
+  void speculate(Speculation speculation) { speculation_ = std::move(speculation); }
 
   // Holds back decoding until every admitted prompt is through, so that the two can be timed apart.
   void separate_phases() { separate_phases_ = true; }
+
+  // Requests beyond the workload's streams wait their turn. Throws InputError.
+  RequestId submit(Request request);
+
+  RequestId next_request_id() const { return next_request_; }
+
+  // Frees the request's slot at once. Nothing happens if it has finished.
+  void cancel(RequestId request);
 
   // Nothing while the pipeline is full, or all requests are waiting for a token.
   std::optional<Step> next_step();
@@ -40,37 +52,67 @@ class Scheduler {
   // Takes the result of the oldest step in flight. Throws Error if it is not that.
   std::vector<Generated> complete(const StepResult& result);
 
-  bool idle() const { return waiting_.empty() && running_.empty(); }
+  // Steps in flight that have become useless since the last call. Stages may pass them on unrun.
+  std::vector<std::uint64_t> take_useless_steps();
+
+  bool idle() const { return waiting_.empty() && running_.empty() && flights_.empty(); }
+  const Workload& workload() const { return workload_; }
+  SchedulerCounts counts() const;
 
  private:
   struct Sequence {
     RequestId id;
     Request request;
-    std::vector<Token> tokens;  // the prompt, then the reply
+    std::vector<Token> tokens;  // the prompt, the reply, and then the guesses that were sent
     int sent = 0;               // how many of them have entered the pipeline
+    int reused = 0;
+    std::uint64_t ticket = 0;  // on each of its runs; a new one disowns those in flight
+    std::uint64_t last_step = 0;
+    OpenGuesses guesses;
 
+    int certain() const { return static_cast<int>(tokens.size() - guesses.sent.size()); }
     int unsent() const { return static_cast<int>(tokens.size()) - sent; }
-    bool has_replied() const { return tokens.size() > request.prompt.size(); }
+    int replied() const { return certain() - static_cast<int>(request.prompt.size()); }
   };
   struct Flight {
-    std::uint64_t id;
+    std::uint64_t id = 0;
     std::vector<Run> runs;
+    std::vector<std::uint64_t> tickets;
+    bool decodes = false;
+    bool prefills = false;
+    bool skippable = true;  // it has no copies, and has not been reported as useless
+  };
+  struct Departure {  // a step being put together
+    Step step;
+    Flight flight;
   };
 
   void admit();
-  std::vector<int> slots_by_age() const;
-  void add_run(Step& step, int slot);
-  Generated accept(int slot, Token token);
+  std::vector<int> slots_by_age(bool replying) const;
+  void add_guesses(Departure& next, const std::vector<int>& replying);
+  void add_decodes(Departure& next, const std::vector<int>& replying);
+  void add_prompts(Departure& next, bool others_reply);
+  void add_run(Departure& next, int slot, int count, int outputs);
+  bool is_current(const Flight& flight, std::size_t run) const;
+  bool is_wanted(const Flight& flight) const;
+  bool accept(int slot, Generated& generated);
+  void finish(int slot);
 
   Workload workload_;
   int stages_;
   int decode_groups_;
+  bool reuse_prefixes_ = false;
   bool separate_phases_ = false;
+  std::optional<Speculation> speculation_;
+  Slots slots_;
+  std::vector<PrefixCopy> copies_;  // for the next step
   std::deque<Sequence> waiting_;
   std::map<int, Sequence> running_;  // by slot
   std::deque<Flight> flights_;
+  SchedulerCounts counts_;
   RequestId next_request_ = 0;
   std::uint64_t next_step_ = 0;
+  std::uint64_t next_ticket_ = 0;
 };
 
 }  // namespace baton

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace baton {
 namespace {
@@ -37,11 +38,30 @@ void read_hidden(PayloadReader& in, Step& step) {
   half_type(step.precision).to_float(halves.data(), step.hidden.data(), std::ssize(halves));
 }
 
-// The one list of what travels for each run, for writing and for reading.
-void for_each_field(auto& run, auto& sampling, const auto& visit) {
-  const auto each = [&](auto&... fields) { (visit(fields), ...); };
-  each(run.slot, run.position, run.count, run.outputs, sampling.temperature, sampling.top_k,
-       sampling.top_p, sampling.min_p, sampling.seed);
+// Each lists a record's fields once, for writing and for reading.
+constexpr auto run_fields = [](auto& run) {
+  return std::tie(run.slot, run.position, run.count, run.outputs);
+};
+constexpr auto copy_fields = [](auto& copy) { return std::tie(copy.from, copy.to, copy.count); };
+constexpr auto entry_fields = [](auto& entry) { return std::tie(entry.token, entry.logprob); };
+constexpr auto draw_fields = [](auto& draw) {
+  auto& s = draw.sampling;
+  return std::tie(s.temperature, s.top_k, s.top_p, s.min_p, s.seed, s.presence_penalty,
+                  s.frequency_penalty, s.repeat_penalty, s.repeat_window, s.logprobs,
+                  draw.prompt_length);
+};
+
+void write_records(PayloadWriter& out, const auto& records, auto fields_of) {
+  out.put(static_cast<std::uint16_t>(records.size()));
+  for (const auto& record : records)
+    std::apply([&](auto... fields) { (out.put(fields), ...); }, fields_of(record));
+}
+
+void read_records(PayloadReader& in, auto& records, auto fields_of) {
+  for (int left = in.get<std::uint16_t>(); left > 0; --left) {
+    std::apply([&]<typename... Fields>(Fields&... fields) { ((fields = in.get<Fields>()), ...); },
+               fields_of(records.emplace_back()));
+  }
 }
 
 }  // namespace
@@ -49,34 +69,49 @@ void for_each_field(auto& run, auto& sampling, const auto& visit) {
 void write(PayloadWriter& out, const Step& step) {
   out.put(step.id);
   out.put<std::uint8_t>(step.return_logits ? 1 : 0);
-  out.put(static_cast<std::uint16_t>(step.batch.runs.size()));
-  for (std::size_t i = 0; i < step.batch.runs.size(); ++i) {
-    for_each_field(step.batch.runs[i], step.sampling[i], [&](auto field) { out.put(field); });
-  }
+  out.put<std::uint8_t>(step.skipped ? 1 : 0);
+  write_records(out, step.batch.runs, run_fields);
+  write_records(out, step.draws, draw_fields);
+  write_records(out, step.copies, copy_fields);
   out.put_array<Token>(step.batch.tokens);
+  out.put_array<float>(step.stage_seconds);
   write_hidden(out, step.hidden, step.precision);
 }
 
 void read(PayloadReader& in, Step& step) {
   step.id = in.get<std::uint64_t>();
   step.return_logits = in.get<std::uint8_t>() != 0;
-  for (int left = in.get<std::uint16_t>(); left > 0; --left) {
-    for_each_field(step.batch.runs.emplace_back(), step.sampling.emplace_back(),
-                   [&]<typename Field>(Field& field) { field = in.get<Field>(); });
-    step.sampling.back().validate();
-  }
+  step.skipped = in.get<std::uint8_t>() != 0;
+  read_records(in, step.batch.runs, run_fields);
+  read_records(in, step.draws, draw_fields);
+  read_records(in, step.copies, copy_fields);
+  if (step.draws.size() != step.batch.runs.size()) throw Error("a step's runs and draws differ");
+  for (const Draw& draw : step.draws) draw.sampling.validate();
   step.batch.tokens = in.get_array<Token>();
+  step.stage_seconds = in.get_array<float>();
   read_hidden(in, step);
 }
 
 void write(PayloadWriter& out, const StepResult& result) {
   out.put(result.id);
-  out.put_array<Token>(result.tokens);
+  out.put(static_cast<std::uint16_t>(result.choices.size()));
+  for (const StepResult::Choice& choice : result.choices) {
+    out.put(choice.token);
+    out.put(choice.logprobs.chosen);
+    write_records(out, choice.logprobs.likeliest, entry_fields);
+  }
+  out.put_array<float>(result.stage_seconds);
 }
 
 void read(PayloadReader& in, StepResult& result) {
   result.id = in.get<std::uint64_t>();
-  result.tokens = in.get_array<Token>();
+  for (int left = in.get<std::uint16_t>(); left > 0; --left) {
+    StepResult::Choice& choice = result.choices.emplace_back();
+    choice.token = in.get<Token>();
+    choice.logprobs.chosen = in.get<float>();
+    read_records(in, choice.logprobs.likeliest, entry_fields);
+  }
+  result.stage_seconds = in.get_array<float>();
 }
 
 void write(PayloadWriter& out, const LogitsRow& row) { out.put_array<float>(row.values); }

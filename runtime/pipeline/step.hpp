@@ -11,20 +11,35 @@
 
 namespace baton {
 
+// How one run's tokens are chosen.
+struct Draw {
+  Sampling sampling;
+  std::int32_t prompt_length = 0;
+};
+
 // One micro-batch on its way from the coordinator through every stage.
 struct Step {
   std::uint64_t id = 0;
   Batch batch;
-  std::vector<Sampling> sampling;  // one for each run
+  std::vector<Draw> draws;         // one for each run
+  std::vector<PrefixCopy> copies;  // done first, in order
   bool return_logits = false;
+  bool skipped = false;                        // it is no longer wanted, and is passed on unrun
+  std::vector<float> stage_seconds;            // spent by each stage so far
   HopPrecision precision = HopPrecision::f32;  // in which `hidden` travels
   std::vector<float> hidden;
 };
 
 // The last stage's answer to a step.
 struct StepResult {
+  struct Choice {
+    Token token = 0;
+    Logprobs logprobs;
+  };
+
   std::uint64_t id = 0;
-  std::vector<Token> tokens;  // one for each output
+  std::vector<Choice> choices;  // one for each output; none if the step was skipped
+  std::vector<float> stage_seconds;
 };
 
 // Sent ahead of the result, one for each output, only if the step asks.

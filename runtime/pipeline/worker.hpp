@@ -10,6 +10,7 @@
 
 #include "base/blocking_queue.hpp"
 #include "runtime/pipeline/block_runner.hpp"
+#include "runtime/pipeline/stage_meter.hpp"
 #include "transport/listener.hpp"
 
 namespace baton {
@@ -33,6 +34,7 @@ struct WorkerContext {
   const WorkerOptions& options;
   std::uint64_t identity;
   std::timed_mutex stage_lease;  // a worker runs one stage at a time
+  StageMeter meter;
 };
 
 // Serves coordinators until it is destroyed, each on a thread of its own.

@@ -17,6 +17,8 @@ WorkerSession::WorkerSession(WorkerContext& worker, Connection coordinator)
     : worker_(worker), coordinator_(std::move(coordinator)) {
   coordinator_.subscribe([this](Arrival arrival) {
     if (std::holds_alternative<LinkError>(arrival)) coordinator_gone_.request_stop();
+    auto* frame = std::get_if<Frame>(&arrival);
+    if (frame != nullptr && holds<Skip>(*frame)) return skips_.push(std::move(*frame));
     inbox_.push(std::move(arrival));
   });
   thread_ = std::jthread([this] { serve(); });
@@ -45,6 +47,7 @@ void WorkerSession::serve() {
   }
   coordinator_.close();
   group_.reset();
+  if (lease_) worker_.meter.stop();
   if (stage_) worker_.options.log("released its layers");
   stage_.reset();
   model_.reset();
@@ -74,6 +77,8 @@ void WorkerSession::handle(const Frame& frame) {
     coordinator_.send(encode(open_model(*open)));
   } else if (const auto* measure = std::get_if<Probe>(&message)) {
     coordinator_.send(encode(probe(*measure)));
+  } else if (std::holds_alternative<AskStatus>(message)) {
+    coordinator_.send(encode(worker_.meter.status()));
   } else if (const auto* link = std::get_if<MeasureLink>(&message)) {
     coordinator_.send(encode(measure_link(worker_.network, link->address)));
   } else if (const auto* ping = std::get_if<Ping>(&message)) {
@@ -152,14 +157,24 @@ void WorkerSession::load(const Load& request, std::uint32_t epoch) {
     if (neighbour < 0 || neighbour == group_->world_size()) continue;
     group_->link(neighbour).subscribe([this](Arrival arrival) { inbox_.push(std::move(arrival)); });
   }
+  worker_.meter.start(request);
   worker_.options.log(fmt::format("rank {} of {}: loaded layers {} in {}", request.rank,
                                   group_->world_size(), request.block.layers.text(),
                                   format_duration(Clock::now() - start)));
 }
 
 void WorkerSession::run(Step step) {
+  while (const auto frame = skips_.try_pop()) {
+    const auto skip = std::get<Skip>(decode(*frame));
+    skipped_steps_.insert(skip.steps.begin(), skip.steps.end());
+  }
+  step.skipped |= skipped_steps_.contains(step.id);
+  skipped_steps_.erase(skipped_steps_.begin(), skipped_steps_.upper_bound(step.id));
+
+  const bool is_decode = !step.skipped && step.batch.tokens.size() == step.batch.runs.size();
   Connection& next = group_->rank() > 0 ? group_->link(group_->rank() - 1) : coordinator_;
-  stage_->run(std::move(step), [&](const Message& message) { next.send(encode(message, epoch_)); });
+  const auto emit = [&](const Message& message) { next.send(encode(message, epoch_)); };
+  worker_.meter.note_step(stage_->run(std::move(step), emit), is_decode);
 }
 
 }  // namespace baton

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 #include <stop_token>
 
 #include "runtime/model/tensor_source.hpp"
@@ -31,6 +32,8 @@ class WorkerSession {
 
   WorkerContext& worker_;
   BlockingQueue<Arrival> inbox_;  // from the coordinator and from the neighbouring ranks
+  BlockingQueue<Frame> skips_;    // kept apart, so that they overtake the steps
+  std::set<std::uint64_t> skipped_steps_;
   std::stop_source coordinator_gone_;
   Connection coordinator_;
 

@@ -124,6 +124,18 @@ void Sampling::validate() const {
   if (top_k < 0) throw InputError("top-k must be 0 or more, not {}", top_k);
   if (!(top_p >= 0 && top_p <= 1)) throw InputError("top-p must be from 0 to 1, not {}", top_p);
   if (!(min_p >= 0 && min_p <= 1)) throw InputError("min-p must be from 0 to 1, not {}", min_p);
+  for (const auto& [name, value] :
+       {std::pair("presence", presence_penalty), {"frequency", frequency_penalty}}) {
+    if (!(std::abs(value) <= 2))
+      throw InputError("the {} penalty must be from -2 to 2, not {}", name, value);
+  }
+  if (!(repeat_penalty >= 0.01F && repeat_penalty <= 100)) {
+    throw InputError("the repeat penalty must be from 0.01 to 100, not {}", repeat_penalty);
+  }
+  if (repeat_window < 0)
+    throw InputError("the repeat window must be 0 or more, not {}", repeat_window);
+  if (logprobs < -1 || logprobs > 20)
+    throw InputError("logprobs must be from 0 to 20, not {}", logprobs);
 }
 
 Token sample(std::span<const float> logits, const Sampling& sampling, std::int64_t position) {
@@ -144,6 +156,53 @@ Token sample(std::span<const float> logits, const Sampling& sampling, std::int64
     remaining -= candidate.weight;
   }
   return best;
+}
+
+Token sample_after(std::span<const Token> tokens, std::int32_t prompt_length,
+                   std::span<const float> logits, const Sampling& sampling) {
+  const std::int64_t position = std::ssize(tokens) - 1;
+  if (sampling.presence_penalty == 0 && sampling.frequency_penalty == 0 &&
+      sampling.repeat_penalty == 1) {
+    return sample(logits, sampling, position);
+  }
+  std::vector<float> penalised(logits.begin(), logits.end());
+  const auto for_each_of = [&](std::span<const Token> part, const auto& change) {
+    std::vector<bool> seen(logits.size());
+    for (const Token token : part) {
+      if (token < 0 || token >= std::ssize(logits)) continue;
+      change(penalised[token], !seen[token]);
+      seen[token] = true;
+    }
+  };
+  for_each_of(tokens.last(std::min<std::size_t>(tokens.size(), sampling.repeat_window)),
+              [&](float& logit, bool first) {
+                if (first)
+                  logit *= logit > 0 ? 1 / sampling.repeat_penalty : sampling.repeat_penalty;
+              });
+  for_each_of(tokens.subspan(std::min<std::size_t>(tokens.size(), prompt_length)),
+              [&](float& logit, bool first) {
+                logit -= sampling.frequency_penalty + (first ? sampling.presence_penalty : 0);
+              });
+  return sample(penalised, sampling, position);
+}
+
+Logprobs logprobs_of(std::span<const float> logits, Token chosen, int likeliest_count) {
+  const float highest = logits[likeliest(logits)];
+  std::vector<Candidate> candidates;
+  candidates.reserve(logits.size());
+  double total = 0;
+  for (const float logit : logits) {
+    total += std::exp(logit - highest);
+    candidates.push_back({static_cast<Token>(candidates.size()), logit});
+  }
+  const float normaliser = highest + static_cast<float>(std::log(total));
+  const auto count = std::min<std::size_t>(likeliest_count, candidates.size());
+  std::ranges::partial_sort(candidates, candidates.begin() + count, likelier);
+  Logprobs report{logits[chosen] - normaliser};
+  for (const Candidate& candidate : std::span(candidates).first(count)) {
+    report.likeliest.push_back({candidate.token, candidate.logit - normaliser});
+  }
+  return report;
 }
 
 }  // namespace baton

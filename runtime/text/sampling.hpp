@@ -45,4 +45,10 @@ struct Logprobs {
 // id. Throws Error if the logits hold a NaN or nothing finite.
 Token sample(std::span<const float> logits, const Sampling& sampling, std::int64_t position);
 
+// As sample(), with the penalties applied. `tokens` is the whole sequence so far.
+Token sample_after(std::span<const Token> tokens, std::int32_t prompt_length,
+                   std::span<const float> logits, const Sampling& sampling);
+
+Logprobs logprobs_of(std::span<const float> logits, Token chosen, int likeliest_count);
+
 }  // namespace baton

@@ -10,7 +10,8 @@ namespace {
 Step sample_step(HopPrecision precision, float value) {
   return {.id = 9,
           .batch = {{{1, 5, 2, 1}}, {7, 8}},
-          .sampling = {{.temperature = 0.5F, .seed = 3}},
+          .draws = {{{.temperature = 0.5F, .seed = 3}, 4}},
+          .copies = {{0, 1, 5}},
           .precision = precision,
           .hidden = {value, -2}};
 }
@@ -39,7 +40,7 @@ TEST_CASE("hidden states keep the precision they travel in, and never overflow s
 
 TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
   const Message messages[] = {sample_step(HopPrecision::f16, 1),
-                              StepResult{4, {1, 2}},
+                              StepResult{4, {{1}, {2, {-1, {{2, -1}}}}}, {0.5F}},
                               sample_load,
                               Welcome{1, "desk", {0, 1}},
                               Ping{},

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "runtime/pipeline/deployment.hpp"
+
+namespace baton::cli {
+
+struct ServeSettings {
+  std::optional<int> streams;  // else the cluster file's, else four if they fit, else one
+  std::string draft;           // a small model to guess with; else the prompt's own n-grams
+  bool speculate = true;
+  bool refresh = false;
+};
+
+// A deployment that is ready for conversations: it reuses prefixes and speculates, its plan has
+// been shown, and a token has passed through every stage.
+class Served {
+ public:
+  Served(const Cluster& cluster, const TensorSource& model, const ServeSettings& settings);
+
+  Pipeline& pipeline() { return deployment_->pipeline(); }
+  const Plan& plan() const { return deployment_->plan(); }
+  const Workload& workload() const { return workload_; }
+  std::int64_t vocabulary() const { return vocabulary_; }
+
+ private:
+  void deploy(Cluster cluster, const TensorSource& model, const ServeSettings& settings,
+              int streams);
+
+  std::optional<TensorSource> draft_model_;
+  Network network_;
+  Workload workload_;
+  std::int64_t vocabulary_ = 0;
+  std::optional<Deployment> deployment_;
+};
+
+}  // namespace baton::cli

@@ -1,0 +1,76 @@
+#include "runtime/pipeline/engine.hpp"
+
+namespace baton {
+
+Engine::Reply::~Reply() {
+  const std::scoped_lock lock(engine_.mutex_);
+  if (engine_.replies_.erase(id_) == 0) return;
+  engine_.cancelled_.push_back(id_);
+  engine_.pipeline_.wake();
+}
+
+std::optional<Generated> Engine::Reply::next(Instant deadline) {
+  auto event = events_.pop(deadline);
+  if (!event) return std::nullopt;
+  if (const auto* failure = std::get_if<Error>(&*event)) throw *failure;
+  return std::get<Generated>(std::move(*event));
+}
+
+Engine::Engine(Pipeline& pipeline, int queue_limit)
+    : pipeline_(pipeline),
+      queue_limit_(queue_limit),
+      next_id_(pipeline.scheduler().next_request_id()),
+      status_{.stage_busy = pipeline.stage_busy()},
+      thread_([this](const std::stop_token& stop) { drive(stop); }) {}
+
+Engine::~Engine() {
+  thread_.request_stop();
+  pipeline_.wake();
+}
+
+std::unique_ptr<Engine::Reply> Engine::submit(Request request) {
+  const Workload& workload = pipeline_.scheduler().workload();
+  request.validate(workload);
+  const std::scoped_lock lock(mutex_);
+  if (status_.failure) throw Error("{}", *status_.failure);
+  if (std::ssize(replies_) >= std::int64_t{workload.streams} + queue_limit_) {
+    throw QueueFull("all {} streams are taken and {} requests are waiting", workload.streams,
+                    queue_limit_);
+  }
+  std::unique_ptr<Reply> reply(new Reply(*this, next_id_++));
+  replies_.emplace(reply->id_, reply.get());
+  submitted_.push_back(std::move(request));
+  pipeline_.wake();
+  return reply;
+}
+
+EngineStatus Engine::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+void Engine::drive(const std::stop_token& stop) try {
+  Scheduler& scheduler = pipeline_.scheduler();
+  while (!stop.stop_requested()) {
+    const std::optional<PipelineEvent> event = pipeline_.poll();
+    const std::scoped_lock lock(mutex_);
+    // The scheduler numbers requests in the order they come, as submit() does.
+    for (Request& request : std::exchange(submitted_, {})) scheduler.submit(std::move(request));
+    for (const RequestId id : std::exchange(cancelled_, {})) scheduler.cancel(id);
+    status_.counts = scheduler.counts();
+    status_.stage_busy = pipeline_.stage_busy();
+
+    const auto* generated = event ? std::get_if<Generated>(&*event) : nullptr;
+    const auto reply = generated != nullptr ? replies_.find(generated->request) : replies_.end();
+    if (reply == replies_.end()) continue;
+    reply->second->events_.push(*generated);
+    if (generated->finish != Finish::no) replies_.erase(reply);
+  }
+} catch (const std::exception& error) {
+  const std::scoped_lock lock(mutex_);
+  status_.failure = error.what();
+  for (const auto& [id, reply] : std::exchange(replies_, {}))
+    reply->events_.push(Error("{}", error.what()));
+}
+
+}  // namespace baton

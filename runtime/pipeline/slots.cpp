@@ -1,0 +1,39 @@
+#include "runtime/pipeline/slots.hpp"
+
+#include <algorithm>
+
+namespace baton {
+
+Slots::Claim Slots::claim(std::span<const Token> prefix) {
+  const auto common = [&](const Slot& slot) {
+    return static_cast<int>(std::ranges::mismatch(slot.tokens, prefix).in2 - prefix.begin());
+  };
+  const auto best = std::ranges::max_element(
+      slots_, {}, [&](const Slot& slot) { return std::pair(common(slot), !slot.taken); });
+  const auto oldest = std::ranges::min_element(
+      slots_, {}, [](const Slot& slot) { return std::pair(slot.taken, slot.released_at); });
+  const int reused = common(*best);
+
+  // A slot that holds much besides the prefix is another conversation, which may go on.
+  const bool continues = !best->taken && reused > 0 && 2 * reused >= std::ssize(best->tokens);
+  const auto chosen = continues ? best : oldest;
+  BATON_ASSERT(!chosen->taken);
+  Claim claim{static_cast<int>(chosen - slots_.begin()), reused};
+  if (common(*chosen) < reused)
+    claim.copy = {static_cast<int>(best - slots_.begin()), claim.slot, reused};
+  chosen->tokens.assign(prefix.begin(), prefix.begin() + reused);
+  chosen->taken = true;
+  return claim;
+}
+
+void Slots::hold(int slot, std::span<const Token> tokens) {
+  std::vector<Token>& held = slots_[slot].tokens;
+  held.insert(held.end(), tokens.begin() + std::ssize(held), tokens.end());
+}
+
+void Slots::release(int slot) {
+  slots_[slot].taken = false;
+  slots_[slot].released_at = ++releases_;
+}
+
+}  // namespace baton
