@@ -1,3 +1,6 @@
+baton_program(hop hop.cpp)
+target_link_libraries(hop PRIVATE baton::runtime)
+
 baton_program(seeded_model seeded_model.cpp)
 target_link_libraries(seeded_model PRIVATE baton::model)
 baton_program(planner_bench planner/baselines.cpp planner/cases.cpp planner/main.cpp)

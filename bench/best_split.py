@@ -8,23 +8,14 @@ that takes a port to listen on, a port to forward to, a one-way delay in ms and 
 import argparse
 import json
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Baton, Table, free_addresses
-
-
-@contextmanager
-def running(*command: object) -> Iterator[None]:
-    with subprocess.Popen([str(part) for part in command]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+from harness import Baton, Table
+from relay import behind_relay, running
 
 
 def splits(nodes: list[Table], layers: int, step: int) -> Iterator[tuple[str, list[Table]]]:
@@ -80,10 +71,7 @@ def main() -> None:
         cores = sorted(os.sched_getaffinity(0))[:2]
         fast, slow = (stack.enter_context(baton.worker(core))[0] for core in cores)
         if options.relay:
-            (front,) = free_addresses(1)
-            ports = [address.split(":")[1] for address in (front, slow)]
-            stack.enter_context(running(options.relay, *ports, *options.link.split()))
-            slow = front
+            slow = stack.enter_context(behind_relay(options.relay, slow, options.link))
         else:
             for _ in range(3):
                 spin = [sys.executable, "-c", "while True: pass"]

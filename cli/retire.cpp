@@ -24,6 +24,12 @@ std::string report_on(const Cluster& cluster, const Address& address,
                       : retirement_report(before, retirement);
 }
 
+std::string report_without(const Cluster& cluster, std::size_t node, const RetireOptions& options) {
+  const int layers = price_model(read_index(model_file(cluster)), cluster).layer_count();
+  const Survey rest = survey_cluster(without_node(cluster, node, layers), options.refresh);
+  return options.json ? plan_json(rest.model, rest.workload, rest.plan()) : plan_table(rest.plan());
+}
+
 void retire_command(const RetireOptions& options) {
   const Address address = Address::parse(options.address);
   const Cluster cluster = read_cluster(options.cluster);
@@ -33,10 +39,9 @@ void retire_command(const RetireOptions& options) {
   } catch (const LinkError& error) {
     if (error.peer() != address.text()) throw;
     say(fmt::format("note: {}; so only the plan without it is shown", error.what()));
-    const int layers = price_model(read_index(model_file(cluster)), cluster).layer_count();
-    const Survey rest = survey_cluster(without_node(cluster, node, layers), options.refresh);
-    const Plan after = rest.plan();
-    print(options.json ? plan_json(rest.model, rest.workload, after) : plan_table(after));
+    print(report_without(cluster, node, options));
+  } catch (const DoesNotFit&) {
+    print(report_without(cluster, node, options));  // tries the ladder, or tells the ways to fit
   }
   say("Nothing was changed: this is the plan that would follow.");
 }

@@ -57,6 +57,22 @@ std::string describe(const Situation& situation, const Holder& holder) {
                      holder.layers.text(), format_bytes(holder.demand.available));
 }
 
+// What the cluster file keeps from being used.
+std::string idle_means(const Situation& situation) {
+  std::string lines;
+  for (std::size_t i = 0, named = 0; i < situation.hosts.size() && named < max_nodes_named; ++i) {
+    const Node& node = situation.cluster.nodes[i];
+    const bool spare = node.role == NodeRole::standby;
+    if (!spare && !situation.hosts[i].gpu_only) continue;
+    ++named;
+    lines += fmt::format(
+        "\n  {} {}", node.address.text(),
+        spare ? "is a standby; with role = \"active\" it could take layers"
+              : "keeps its layers on the GPU; \"+cpu\" in `device` lets them spill to RAM");
+  }
+  return lines;
+}
+
 }  // namespace
 
 NoFit explain_no_fit(const Situation& situation) {
@@ -77,12 +93,18 @@ NoFit explain_no_fit(const Situation& situation) {
   // Rounded up, so that this much more is enough.
   const double short_gigabytes =
       std::ceil((no_fit.needed_bytes - no_fit.available_bytes) / 1e7) / 100;
+  const bool has_disk =
+      std::ranges::any_of(situation.hosts, [](const Host& host) { return host.disk_budget > 0; });
   const bool may_page = situation.model.experts > 0 && !situation.model.requantised_to;
+  if (may_page && !has_disk)
+    nodes += "\n  no node has disk space from which experts could be paged";
+  nodes += idle_means(situation);
   no_fit.message = fmt::format(
       "the model does not fit: memory is {:.2f} GB short at context {}. The closest split{} needs "
       "{}:{}",
-      short_gigabytes, situation.workload.context, may_page ? " pages what it can and" : "",
-      format_bytes(no_fit.needed_bytes), nodes);
+      short_gigabytes, situation.workload.context,
+      may_page && has_disk ? " pages what it can and" : "", format_bytes(no_fit.needed_bytes),
+      nodes);
   return no_fit;
 }
 

@@ -43,7 +43,7 @@ Score Scorer::busy_for(Timing busy, Timing delay) const {
   const int prompts = objective_ == Objective::throughput ? workload.streams : 1;
   return {cost,
           prompts * busy.prefill + busy.decode * workload.reply_tokens * steps_a_round(workload),
-          busy.prefill - chunked.prefill};
+          prompts * busy.prefill - chunked.prefill};
 }
 
 Score Scorer::stage(std::size_t node, LayerRange layers, double ceiling) const {

@@ -23,8 +23,23 @@ void check_pins(const Cluster& cluster, int layer_count) {
                                                     : "each gap needs a node without `layers`");
 }
 
+// Says so if the node has room for another layer and a standby that names it does not.
+void add_standby_limits(Plan& plan, const Situation& situation, const Stage& stage) {
+  const auto [begin, end] = stage.layers;
+  if (situation.cluster.nodes[stage.node].layers || plan.stages.size() == 1) return;
+  const LayerRange longer = begin > 0 ? LayerRange{begin - 1, end} : LayerRange{begin, end + 1};
+  if (!situation.stages[stage.node]->best_layout(longer)) return;
+  for (const std::size_t standby : situation.backed_by[stage.node]) {
+    if (situation.stages[standby]->best_layout(longer)) continue;
+    plan.notes.push_back(fmt::format("{} could hold more layers, but its standby {} could not",
+                                     stage.address.text(),
+                                     situation.cluster.nodes[standby].address.text()));
+  }
+}
+
 void add_notes(Plan& plan, const Situation& situation) {
   for (const Stage& stage : plan.stages) {
+    add_standby_limits(plan, situation, stage);
     const Host& host = situation.hosts[stage.node];
     if (host.disk_rate_assumed && stage.paged_bytes > 0) {
       plan.notes.push_back(fmt::format("the disk of {} is assumed to read {}/s",

@@ -49,6 +49,7 @@ DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram)
   } catch (const Error& error) {
     if (device.is_cpu()) throw;
     caps.unusable = error.what();
+    caps.was_busy = true;  // perhaps only for now, as when another program holds its memory
   }
   return caps;
 }

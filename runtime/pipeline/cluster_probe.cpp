@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "probe/host.hpp"
 #include "probe/link_sample.hpp"
@@ -42,12 +43,16 @@ ClusterProbe::ClusterProbe(Fleet& fleet, const ClusterProbeOptions& options,
     : fleet_(fleet),
       options_(options),
       model_file_(std::move(model_file)),
-      cache_(options.cache_file) {}
+      cache_(options.cache_file) {
+  if (!options_.refresh) return;
+  for (const std::size_t node : fleet_.nodes()) cache_.forget(place(node));
+}
 
+// Starts the key of everything measured at or from this node.
 // The workers that this process starts are all alike, so with a cache one of them stands for all.
 std::string ClusterProbe::place(std::size_t node) const {
   const bool alike = fleet_.started(node) && !options_.cache_file.empty();
-  return fmt::format("{} on {}", alike ? "local" : fleet_.name(node), fleet_.welcome(node).host);
+  return fmt::format("{} on {}:", alike ? "local" : fleet_.name(node), fleet_.welcome(node).host);
 }
 
 std::string ClusterProbe::link_key(std::size_t from, std::size_t to) const {
@@ -60,15 +65,8 @@ std::string ClusterProbe::node_key(std::size_t node) const {
   const auto disk = model.ckpt_dir.empty()
                         ? std::filesystem::path(model.path).parent_path().string()
                         : model.ckpt_dir;
-  return fmt::format("{}, {}, {} threads on {}, {}", place(node), worker.build,
-                     fleet_.threads(node), worker.cpus, disk);
-}
-
-// Whether to measure. A refresh forgets each entry once.
-bool ClusterProbe::is_due(const std::string& key, bool known) {
-  if (!options_.refresh || !refreshed_.insert(key).second) return !known;
-  cache_.forget(key);
-  return true;
+  return fmt::format("{} {}, {} threads on {}, {}", place(node), worker.build, fleet_.threads(node),
+                     worker.cpus, disk);
 }
 
 void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector<NodeCaps>& caps) {
@@ -83,8 +81,7 @@ void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector
   std::vector<NodePair> waiting;
   for (const std::size_t node : fleet_.nodes()) {
     const std::string key = node_key(node);
-    if (taken.insert(key).second && is_due(key, cache_.knows(key, kernels)))
-      waiting.emplace_back(node, node);
+    if (taken.insert(key).second && !cache_.knows(key, kernels)) waiting.emplace_back(node, node);
   }
   while (!waiting.empty()) {
     for (const auto& [node, measured] :
@@ -111,8 +108,7 @@ void ClusterProbe::measure_links(std::vector<NodeCaps>& caps) {
   for (const NodePair& sample : links_to_measure(nodes.size())) {
     const NodePair call = call_for(sample);
     const std::string key = link_key(call.first, call.second);
-    if (taken.insert(key).second && is_due(key, cache_.link(key).has_value()))
-      waiting.push_back(call);
+    if (taken.insert(key).second && !cache_.link(key)) waiting.push_back(call);
   }
   while (!waiting.empty()) {
     const std::vector<NodePair> round = take_round(fleet_, waiting);
@@ -138,8 +134,8 @@ void ClusterProbe::measure_links(std::vector<NodeCaps>& caps) {
 void ClusterProbe::measure_coordinator_delays(std::vector<NodeCaps>& caps) {
   const std::string here = host_name();
   for (const std::size_t node : fleet_.nodes()) {
-    const std::string key = fmt::format("{} to {}", here, place(node));
-    if (is_due(key, cache_.link(key).has_value())) {
+    const std::string key = fmt::format("{} from {}", place(node), here);
+    if (!cache_.link(key)) {
       std::vector<Seconds> round_trips(pings_per_link);
       std::ranges::generate(round_trips, [&] {
         const Instant start = Clock::now();

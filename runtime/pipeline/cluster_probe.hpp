@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "runtime/pipeline/fleet.hpp"
 #include "runtime/pipeline/probe_cache.hpp"
 
@@ -30,7 +28,6 @@ class ClusterProbe {
   std::string place(std::size_t node) const;
   std::string node_key(std::size_t node) const;
   std::string link_key(std::size_t from, std::size_t to) const;
-  bool is_due(const std::string& key, bool known);
   void measure_nodes(const std::vector<Kernel>& kernels, std::vector<NodeCaps>& caps);
   void measure_links(std::vector<NodeCaps>& caps);
   void measure_coordinator_delays(std::vector<NodeCaps>& caps);
@@ -39,7 +36,6 @@ class ClusterProbe {
   ClusterProbeOptions options_;
   std::filesystem::path model_file_;
   ProbeCache cache_;
-  std::set<std::string> refreshed_;
 };
 
 }  // namespace baton

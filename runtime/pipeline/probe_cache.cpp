@@ -107,9 +107,13 @@ void ProbeCache::add_link(const std::string& pair, const LinkCaps& measured) {
   links_[pair] = {now_, measured};
 }
 
-void ProbeCache::forget(const std::string& key) {
-  nodes_.erase(key);
-  links_.erase(key);
+void ProbeCache::forget(const std::string& prefix) {
+  const auto forget_in = [&](auto& entries) {
+    auto entry = entries.lower_bound(prefix);
+    while (entry != entries.end() && entry->first.starts_with(prefix)) entry = entries.erase(entry);
+  };
+  forget_in(nodes_);
+  forget_in(links_);
 }
 
 void ProbeCache::save() const try {

@@ -29,7 +29,8 @@ class ProbeCache {
   std::optional<LinkCaps> link(const std::string& pair) const;
   void add_link(const std::string& pair, const LinkCaps& measured);
 
-  void forget(const std::string& key);
+  // Forgets every entry whose key starts with `prefix`.
+  void forget(const std::string& prefix);
 
   // How old the oldest entry that was asked for is; 0 if all were measured just now.
   Seconds age() const { return age_; }

@@ -116,7 +116,7 @@ double judged(const Situation& situation, const Split& split) {
   const double steps = work.reply_tokens * std::ceil(1.0 * work.streams / work.decode_batch);
   const int prompts = situation.cluster.optimize == Objective::throughput ? work.streams : 1;
   double alone = delays * (1 + work.reply_tokens) +
-                 (chunks - 1) / chunks * std::ranges::max(parts, {}, &Timing::prefill).prefill;
+                 (prompts - 1 / chunks) * std::ranges::max(parts, {}, &Timing::prefill).prefill;
   double busiest = 0;
   for (const Timing& part : parts) {
     alone += part.prefill / chunks + work.reply_tokens * part.decode;
