@@ -1,2 +1,2 @@
-baton_test(pipeline SOURCES messages_test.cpp pipeline_test.cpp scheduler_test.cpp survey_test.cpp
+baton_test(pipeline SOURCES engine_test.cpp messages_test.cpp pipeline_test.cpp scheduler_test.cpp survey_test.cpp
            LIBRARIES baton::runtime)

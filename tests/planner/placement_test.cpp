@@ -14,7 +14,7 @@ TEST_CASE("for latency, one node that holds the model beats several, and the fas
   CHECK(plan.stages[0].head_device == "cpu");
   CHECK(plan.stages[0].seconds == doctest::Approx(12.1e9 / 40e9).epsilon(0.01));
   REQUIRE(plan.unused.size() == 2);
-  check_mentions(plan.unused[0].reason, {"7.1% slower", "its speed"});
+  check_mentions(plan.unused[0].reason, {"6.4% slower", "its speed"});
   check_mentions(plan.unused[1].reason, {"500 MB", "one layer"});
 }
 
