@@ -15,6 +15,7 @@ void add_plan(CLI::App& app);
 void add_probe(CLI::App& app);
 void add_retire(CLI::App& app);
 void add_run(CLI::App& app);
+void add_serve(CLI::App& app);
 void add_status(CLI::App& app);
 void add_worker(CLI::App& app);
 

@@ -14,8 +14,8 @@ int run(int argc, char** argv) {
   CLI::App app("Runs one language model across mismatched machines.", "baton");
   app.set_version_flag("--version", "baton " BATON_VERSION);
   app.require_subcommand(0, 1);
-  for (const auto add : {add_demo, add_probe, add_plan, add_retire, add_run, add_bench, add_status,
-                         add_worker, add_import, add_manifest}) {
+  for (const auto add : {add_demo, add_probe, add_plan, add_retire, add_run, add_serve, add_bench,
+                         add_status, add_worker, add_import, add_manifest}) {
     add(app);
   }
   try {

@@ -18,7 +18,7 @@ function(baton_build_ggml)
   set(source "${BATON_GGML_SOURCE}")
   if(NOT source)
     set(source "${PROJECT_BINARY_DIR}/ggml/source")
-    execute_process(COMMAND "${PROJECT_SOURCE_DIR}/scripts/get-ggml" "${source}"
+    execute_process(COMMAND "${PROJECT_SOURCE_DIR}/scripts/get-source" ggml "${source}"
                     COMMAND_ERROR_IS_FATAL ANY)
   endif()
 
