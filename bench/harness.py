@@ -6,8 +6,11 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +55,45 @@ def parse_logits(text: str) -> Logits:
 
 def table_text(table: Table) -> str:
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+
+
+@dataclass
+class Server:
+    """A running `baton serve`."""
+
+    address: str
+    pid: int
+
+    @contextmanager
+    def request(self, path: str, body: Table | None = None) -> Iterator[HTTPResponse]:
+        """Sends a GET, or a POST with `body`. Leaving the block disconnects."""
+        with closing(HTTPConnection(self.address)) as connection:
+            connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
+            with connection.getresponse() as response:
+                yield response
+
+    def is_healthy(self) -> bool:
+        with self.request("/health") as response:
+            return response.status == 200
+
+    def completion(self, **fields: object) -> Generator[dict[str, Any], None, None]:
+        """The chunks of a text completion, the last with its usage; just one unless `stream`."""
+        body = {"stream_options": {"include_usage": True}, **fields}
+        with self.request("/v1/completions", body) as response:
+            if response.status != 200:
+                raise RuntimeError(f"{response.status}: {response.read().decode()}")
+            if not fields.get("stream"):
+                yield json.load(response)
+                return
+            for line in response:
+                if line.startswith(b"data: [DONE]"):
+                    return
+                if line.startswith(b"data: "):
+                    chunk = json.loads(line.removeprefix(b"data: "))
+                    if "error" in chunk:
+                        raise RuntimeError(chunk["error"]["message"])
+                    yield chunk
+            raise RuntimeError("the stream ended without [DONE]")
 
 
 class Baton:
@@ -102,3 +144,26 @@ class Baton:
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=self.env) as process:
             assert process.stdout is not None
             yield process.stdout.readline().split()[-1], process.pid
+
+    @contextmanager
+    def serve(self, cluster: Path, *options: object) -> Iterator[Server]:
+        """Runs `baton serve` from when it is healthy, and checks that it then stops cleanly."""
+        words = [self.program, "serve", cluster, "--listen", "127.0.0.1:0", *options]
+        env = {name: value for name, value in self.env.items() if name != "BATON_API_KEY"}
+        log = self.folder / "serve.log"
+        with (
+            log.open("w") as errors,
+            subprocess.Popen(
+                list(map(str, words)), stdout=subprocess.PIPE, stderr=errors, text=True, env=env
+            ) as process,
+        ):
+            try:
+                assert process.stdout is not None
+                server = Server(process.stdout.readline().split()[-1], process.pid)
+                while not server.is_healthy():
+                    time.sleep(0.05)
+                yield server
+            finally:
+                process.terminate()
+                if process.wait() != 0:
+                    raise SystemExit(f"serve exited with {process.returncode}:\n{log.read_text()}")
