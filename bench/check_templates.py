@@ -16,7 +16,7 @@ from transformers.utils.chat_template_utils import _compile_jinja_template
 Json = dict[str, Any]
 
 PARAMETERS = {
-    "city": {"type": "string", "description": "A city's name, such as \"Zürich\" <or> 東京"},
+    "city": {"type": "string", "description": 'A city\'s name, such as "Zürich" <or> 東京'},
     "days": {"type": "integer", "description": "How many", "default": 1, "minimum": 0.5},
     "unit": {"type": "string", "description": "The scale", "enum": ["°C", "°F"]},
     "hours": {"type": "array", "description": "When", "items": {"type": "number"}},
@@ -98,7 +98,9 @@ def difference(ours: Json, theirs: Json) -> str:
 
 
 def check(driver: Path, path: Path, inputs: list[Json]) -> Counter[str]:
-    output = subprocess.check_output([driver, path, "/dev/stdin"], input=json.dumps(inputs).encode())
+    output = subprocess.check_output(
+        [driver, path, "/dev/stdin"], input=json.dumps(inputs).encode()
+    )
     source = path.read_text()
     counts: Counter[str] = Counter()
     for variables, ours in zip(inputs, json.loads(output), strict=True):

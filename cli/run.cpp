@@ -5,6 +5,7 @@
 
 #include "base/random_id.hpp"
 #include "base/text.hpp"
+#include "cli/chat.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/setup.hpp"
@@ -15,12 +16,15 @@
 namespace baton::cli {
 namespace {
 
+constexpr int usual_max_tokens = 128;
+
 struct RunOptions {
   std::string cluster = default_cluster_file;
   bool refresh = false;
   std::optional<std::string> prompt;
   std::optional<std::string> tokens;
-  int max_tokens = 128;
+  std::optional<int> max_tokens;
+  ChatSettings chat;
   Sampling sampling;
   std::optional<std::uint64_t> seed;
   std::string logits;
@@ -81,17 +85,14 @@ class ReplyPrinter {
   Finish finish_ = Finish::no;
 };
 
-void run_command(const RunOptions& options) {
-  if (!options.prompt && !options.tokens) throw InputError("give --prompt TEXT or --tokens 1,2,3");
-  const Cluster cluster = read_cluster(options.cluster);
-  const TensorSource model(read_index(model_file(cluster)));
+void continue_prompt(const Cluster& cluster, const TensorSource& model, const Sampling& sampling,
+                     const RunOptions& options) {
   Workload workload = workload_for(cluster, model.index());
   const std::int64_t vocabulary = check_model(model, workload);
 
-  Request request{.max_tokens = options.max_tokens,
-                  .sampling = options.sampling,
+  Request request{.max_tokens = options.max_tokens.value_or(usual_max_tokens),
+                  .sampling = sampling,
                   .wants_prompt_logits = !options.logits.empty()};
-  request.sampling.seed = options.seed.value_or(cluster.rng_seed.value_or(random_id()));
   std::optional<Tokenizer> tokenizer;
   if (options.prompt) {
     request.prompt = tokenizer.emplace(model.index().metadata).encode(*options.prompt);
@@ -128,24 +129,48 @@ void run_command(const RunOptions& options) {
   printer.summarise(request.prompt.size());
 }
 
+void run_command(const RunOptions& options) {
+  const Cluster cluster = read_cluster(options.cluster);
+  const TensorSource model(read_index(model_file(cluster)));
+  Sampling sampling = options.sampling;
+  sampling.seed = options.seed.value_or(cluster.rng_seed.value_or(random_id()));
+  if (options.prompt || options.tokens) return continue_prompt(cluster, model, sampling, options);
+  if (!options.logits.empty()) throw InputError("--logits needs --prompt or --tokens");
+  ChatSettings settings = options.chat;
+  settings.max_tokens = options.max_tokens.value_or(max_context);
+  settings.sampling = sampling;
+  settings.serving.streams = 1;
+  settings.serving.refresh = options.refresh;
+  chat(cluster, model, settings);
+}
+
 }  // namespace
 
 void add_run(CLI::App& app) {
   auto [command, options] =
-      add_command(app, "run", "Continue a prompt through the cluster", run_command);
+      add_command(app, "run", "Continue a prompt through the cluster, or chat", run_command);
   command.option_defaults()->always_capture_default();
   command.add_option("cluster", options.cluster, "Cluster file");
   add_refresh_flag(command, options.refresh);
   auto* prompt = command.add_option("--prompt", options.prompt, "Text to continue");
-  command.add_option("--tokens", options.tokens, "Token ids to continue, as 1,2,3; prints ids")
-      ->excludes(prompt);
-  command.add_option("-n", options.max_tokens, "The most tokens to generate");
+  auto* tokens =
+      command.add_option("--tokens", options.tokens, "Token ids to continue, as 1,2,3; prints ids")
+          ->excludes(prompt);
+  command.add_option("-n", options.max_tokens, "The most tokens to generate; 128 after a prompt");
   command.add_option("--temp", options.sampling.temperature, "Temperature; 0 is greedy");
   command.add_option("--top-k", options.sampling.top_k, "Sample among the k likeliest; 0 for all");
   command.add_option("--top-p", options.sampling.top_p, "Sample within this much probability");
   command.add_option("--min-p", options.sampling.min_p, "Drop tokens below this share of the best");
   command.add_option("--seed", options.seed, "For sampling; else the file's rng_seed, else random");
   command.add_option("--logits", options.logits, "File for a line of logits per prompt position");
+  for (CLI::Option* for_chat :
+       {command.add_option("--system", options.chat.system, "The chat's system message"),
+        command.add_option("--draft", options.chat.serving.draft,
+                           "A small model to guess with in chat"),
+        command.add_flag("!--no-speculation", options.chat.serving.speculate,
+                         "Never guess in chat")}) {
+    for_chat->excludes(prompt)->excludes(tokens);
+  }
 }
 
 }  // namespace baton::cli

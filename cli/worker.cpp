@@ -33,6 +33,8 @@ void worker_command(const WorkerCommandOptions& options) {
   if (!options.attached) {
     settings.log = log_with_time;
     for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
+  } else {
+    std::signal(SIGINT, SIG_IGN);  // Ctrl-C is for its parent to act on
   }
   pthread_sigmask(SIG_BLOCK, &endings,
                   nullptr);       // before any thread starts, so that all inherit it

@@ -1,9 +1,10 @@
+#include "base/text.hpp"
 #include "runtime/import/model_source.hpp"
 #include "tests/cli/program.hpp"
 
 namespace baton::testing {
 
-TEST_CASE("the example cluster continues a prompt as transformers does") {
+TEST_CASE("the example cluster continues a prompt as transformers does, and chats") {
   constexpr int skipped = 77;
   const std::filesystem::path cache = BATON_BINARY_DIR "/test-models";
   try {
@@ -28,6 +29,13 @@ TEST_CASE("the example cluster continues a prompt as transformers does") {
   CHECK(exit.output ==
         " passed from one runner to the next, with each runner taking turns running the baton. The "
         "baton is passed to\n");
+
+  user.dir().write("lines", "My name is Ada. Say hello.\nWhat is my name? Answer briefly.\n");
+  std::vector<std::string> chat = user.command({"run", "-n", "24"});
+  chat.insert(chat.begin(), {"/bin/sh", "-c", R"(exec "$@" <"$0")", user.dir() / "lines"});
+  const auto replies = Subprocess(chat).wait(after(patience)).value();
+  REQUIRE_MESSAGE(replies.code == 0, replies.errors);
+  check_mentions(std::string(split(trim(replies.output), '\n').back()), {"Ada"});
 }
 
 }  // namespace baton::testing
