@@ -111,7 +111,7 @@ class Baton:
 
     def cluster(self, model: Path, nodes: Sequence[Table], **objective: object) -> Path:
         """Writes a cluster file. Nodes without an `addr` get a free one, and so a local worker."""
-        top = {key: objective.pop(key) for key in ("seq", "gen") if key in objective}
+        top: Table = {key: objective.pop(key) for key in ("seq", "gen") if key in objective}
         text = table_text({"model": str(model.resolve()), **top})
         text += "[placement.objective]\n" + table_text(objective)
         for address, node in zip(free_addresses(len(nodes)), nodes, strict=True):

@@ -82,7 +82,8 @@ def ask(server: Server, record: Record, draw: random.Random, tolerance: float) -
             time.sleep(draw.random())
         return Counter(left=1)
     leave_after = draw.randrange(8) if fields["stream"] and draw.random() < 0.1 else None
-    text, logprobs, finish = "", [], None
+    text, finish = "", None
+    logprobs: list[float] = []
     with closing(server.completion(logprobs=draw.choice([None, 0]), **fields)) as chunks:
         for i, chunk in enumerate(chunks):
             if i == leave_after:
