@@ -75,10 +75,11 @@ def cases() -> list[Json]:
         {"add_generation_prompt": True, "enable_thinking": True},
     ]
     fixed = {"bos_token": "<s>", "eos_token": "</s>", "documents": None}
+    fixed |= {"functions": json.dumps(TOOLS), "datetime": "today"}  # FireFunction's own
     return [
         {"messages": system + messages, "tools": tools, **fixed, **option}
         for system, messages, tools, option in itertools.product(
-            [[], [say("system", "Be brief.")]], conversations, [None, TOOLS], options
+            [[], [say("system", "Be brief.")]], conversations, [None, TOOLS, TOOLS[1:]], options
         )
     ]
 
@@ -86,7 +87,7 @@ def cases() -> list[Json]:
 def reference(source: str, variables: Json) -> Json:
     try:
         return {"text": _compile_jinja_template(source).render(**variables)}
-    except Exception as error:  # a template can fail in any way that Python can
+    except Exception as error:  # noqa: BLE001 - a template can fail in any way that Python can
         return {"error": str(error)}
 
 

@@ -247,7 +247,7 @@ void Conversation::read_tool_choice(const Field& choice) {
 
 void Conversation::read_template_arguments(const Field& arguments) {
   if (!arguments) return;
-  for (const char* key : {"messages", "tools", "bos_token", "eos_token"}) {
+  for (const char* key : {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}) {
     if (arguments[key]) arguments[key].refuse("cannot be set");
   }
   template_arguments_ = arguments.value(optional_text).entries();

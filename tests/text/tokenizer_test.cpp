@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "runtime/text/chat.hpp"
 #include "runtime/text/pair_merger.hpp"
 #include "runtime/text/pre_tokenizer.hpp"
 #include "runtime/text/vocabulary.hpp"
@@ -222,6 +223,27 @@ TEST_CASE("a tokenizer that is absent, unknown or inconsistent is refused by nam
   check_refuses(with(byte_level(), "token_type", Integers{1}), {"1 token types"});
   check_refuses(with(byte_level(), "add_eos_token", true), {"eos_token_id"});
   check_refuses(with(sentence_piece(), "scores", std::vector{0.0}), {"1 token scores"});
+}
+
+TEST_CASE("a prompt's parts merge as one text, with control tokens only from the template") {
+  const TestVocabulary vocabulary = sentence_piece();
+  const Tokenizer tokenizer = vocabulary.tokenizer();
+  const auto encoded = [&](std::vector<ChatPrompt::Part> parts) {
+    return encode_prompt(tokenizer, {std::move(parts)});
+  };
+  CHECK(encoded({{"<s>b", true}, {"c a", false}, {"</s>", true}}) ==
+        tokenizer.encode("<s>bc a</s>", {.add_bos_eos = false}));
+  const auto plain = tokenizer.encode("<s>", {.add_bos_eos = false, .parse_special = false});
+  CHECK(encoded({{"<s>", false}}) == plain);
+  CHECK(encoded({{"<", true}, {"s", false}, {">", true}}) == plain);
+  CHECK(encoded({{"<", true}, {"", false}, {"s>", true}}) == std::vector<Token>{1});
+}
+
+TEST_CASE("a stream shows only the control tokens that it is asked to") {
+  const TestVocabulary vocabulary = sentence_piece();
+  Detokenizer stream(vocabulary.tokenizer(), Texts{"</s>", "absent"});
+  CHECK(stream.push(vocabulary.id("<s>")).empty());
+  CHECK(stream.push(vocabulary.id("</s>")) == "</s>");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <list>
 
 #include "base/text.hpp"
 #include "runtime/text/jinja/library.hpp"
@@ -31,10 +32,10 @@ Value sort_key(const Value& item, const Value& path, const Value& case_sensitive
 
 Value sorted(const Value& subject, const Value& path, const Value& case_sensitive, bool reverse) {
   const Value list = subject.iterated();
-  Entries keyed;
+  std::list<std::pair<Value, Value>> keyed;  // its sort is stable, and safe with NaN
   for (const Value& item : list.items())
     keyed.emplace_back(sort_key(item, path, case_sensitive), item);
-  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
+  keyed.sort([&](const auto& a, const auto& b) {
     return reverse ? less(b.first, a.first) : less(a.first, b.first);
   });
   Items items;
@@ -104,7 +105,8 @@ Value map(const Value& subject, const Arguments& arguments) {
 template <bool keep, bool by_attribute>
 Value select(const Value& subject, const Arguments& arguments) {
   const Value list = items_if_any(subject);
-  const Value path = by_attribute ? arguments.at(0, "attribute") : Value();
+  Value path;
+  if constexpr (by_attribute) path = arguments.at(0, "attribute");
   const Value* test = arguments.find(by_attribute ? 1 : 0, "test");
   const Arguments rest = after(by_attribute ? 2 : 1, arguments);
   Items kept;

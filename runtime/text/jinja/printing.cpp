@@ -1,7 +1,8 @@
 #include "runtime/text/jinja/printing.hpp"
 
-#include <algorithm>
 #include <cmath>
+
+#include "runtime/text/jinja/library.hpp"
 
 namespace baton::jinja {
 namespace {
@@ -66,8 +67,11 @@ class JsonWriter {
     if (value.is<String>()) return write_string(value.text());
     if (value.is<List>()) return write_all("[", value.items(), "]");
     if (value.is<Dict>()) {
-      Entries entries = value.entries();
-      if (style_.sort_keys) std::ranges::stable_sort(entries, less, &Entries::value_type::first);
+      if (!style_.sort_keys) return write_all("{", value.entries(), "}");
+      const Value pairs = apply_filter("dictsort", value, {{true}});
+      Entries entries;
+      for (const Value& pair : pairs.items())
+        entries.emplace_back(pair.items()[0], pair.items()[1]);
       return write_all("{", entries, "}");
     }
     if (value.is<None>()) return out_.append("null");
