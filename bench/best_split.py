@@ -50,7 +50,8 @@ def compare(baton: Baton, nodes: list[Table], options: argparse.Namespace) -> No
     print("| Split | Prefill/s | Decode/s | Seconds |\n|---|--:|--:|--:|")
     chosen = report("", nodes)
     others = splits(nodes, baton.layer_count(options.model), options.step)
-    best = min(filter(None, (report(name, listed) for name, listed in others)))
+    timings = [report(name, listed) for name, listed in others]
+    best = min(seconds for seconds in timings if seconds is not None)
     assert chosen is not None
     print(f"\nThe chosen plan takes {chosen / best:.2f} times as long as the best of the others.")
 

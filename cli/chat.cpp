@@ -60,13 +60,17 @@ class Conversation {
   // Forgets the oldest turns until a quarter of the context is left for the reply.
   ChatPrompt prompt_within(int context) {
     const std::size_t oldest = settings_.system.empty() ? 0 : 1;
-    for (;;) {
+    for (int forgotten = 0;; ++forgotten) {
       ChatPrompt prompt = format_.render(Json{{"messages", messages_}});
-      const bool fits = std::ssize(encode_prompt(tokenizer_, prompt)) <= context - context / 4;
-      if (fits || messages_.size() == oldest + 1) return prompt;
+      const auto length = std::ssize(encode_prompt(tokenizer_, prompt));
+      if (length <= context - context / 4 || messages_.size() == oldest + 1) {
+        if (forgotten > 0 && length <= context)
+          say(fmt::format("(the context is nearly full: forgot {} of the oldest turns)",
+                          forgotten));
+        return prompt;
+      }
       messages_.erase(oldest);
       messages_.erase(oldest);
-      say("(the context is nearly full, so the oldest turn is forgotten)");
     }
   }
 

@@ -20,6 +20,10 @@ void Served::deploy(Cluster cluster, const TensorSource& model, const ServeSetti
   if (settings.speculate) cluster.workload.logit_rows = speculative_rows;
   workload_ = workload_for(cluster, model.index());
   vocabulary_ = check_model(model, workload_);
+  if (draft_model_) {
+    const int threads = std::max(1, useful_threads(allowed_cpus()) / 2);
+    drafter_ = std::make_unique<ModelDrafter>(*draft_model_, model, workload_, threads);
+  }
   deployment_.emplace(network_, cluster, model, workload_, fleet_options(),
                       probe_options(settings.refresh));
 }
@@ -43,13 +47,8 @@ Served::Served(const Cluster& cluster, const TensorSource& model, const ServeSet
   say_running(plan());
   pipeline().generate({.prompt = {0}, .max_tokens = 1});
   pipeline().scheduler().reuse_prefixes();
-  if (!settings.speculate) return;
-  std::unique_ptr<Drafter> drafter = std::make_unique<NgramDrafter>();
-  if (draft_model_) {
-    const int threads = std::max(1, useful_threads(allowed_cpus()) / 2);
-    drafter = std::make_unique<ModelDrafter>(*draft_model_, model, workload_, threads);
-  }
-  pipeline().scheduler().speculate({std::move(drafter), plan().link_seconds});
+  if (settings.speculate)
+    pipeline().scheduler().speculate({std::move(drafter_), plan().link_seconds});
 }
 
 }  // namespace baton::cli

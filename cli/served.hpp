@@ -30,6 +30,7 @@ class Served {
               int streams);
 
   std::optional<TensorSource> draft_model_;
+  std::unique_ptr<Drafter> drafter_ = std::make_unique<NgramDrafter>();  // until the pipeline runs
   Network network_;
   Workload workload_;
   std::int64_t vocabulary_ = 0;

@@ -28,7 +28,7 @@ std::int64_t shared_vocabulary(const TensorSource& small, const TensorSource& ta
 
 ModelDrafter::ModelDrafter(const TensorSource& small, const TensorSource& target,
                            const Workload& workload, int threads)
-    : workload_{.context = workload.context, .streams = workload.streams},
+    : workload_{.context = workload.context, .streams = workload.streams, .micro_batch = 32},
       shared_vocabulary_(shared_vocabulary(small, target, workload_)),
       runner_(small, {.layers = {0, static_cast<int>(cache_shapes(small.index()).size())},
                       .workload = workload_,
@@ -38,28 +38,26 @@ ModelDrafter::ModelDrafter(const TensorSource& small, const TensorSource& target
 std::optional<Guess> ModelDrafter::guess(int slot, std::span<const Token> tokens) {
   const auto size = static_cast<int>(tokens.size());
   std::vector<Token>& cached = cached_[slot];
-  int position =
+  const int position =
       std::min<int>(size - 1, std::ranges::mismatch(cached, tokens).in1 - cached.begin());
   if (size > workload_.context || std::ranges::max(tokens.subspan(position)) >= shared_vocabulary_)
     return {};
   cached.resize(position);
 
+  // The coordinator does nothing else meanwhile, so a long prompt is caught up with a little a
+  // call.
   const Instant start = Clock::now();
-  const bool is_one_step = size - position <= 2;
-  std::span<const float> logits;
-  while (position < size) {
-    const int count = std::min(size - position, workload_.micro_batch);
-    const auto chunk = tokens.subspan(position, count);
-    logits = runner_.forward(
-        {{{slot, position, count, position + count == size ? 1 : 0}}, {chunk.begin(), chunk.end()}},
-        {});
-    cached.insert(cached.end(), chunk.begin(), chunk.end());
-    position += count;
-  }
+  const int count = std::min(size - position, workload_.micro_batch);
+  const bool is_level = position + count == size;
+  const auto chunk = tokens.subspan(position, count);
+  auto logits = runner_.forward(
+      {{{slot, position, count, is_level ? 1 : 0}}, {chunk.begin(), chunk.end()}}, {});
+  cached.insert(cached.end(), chunk.begin(), chunk.end());
+  if (!is_level) return std::nullopt;
   logits = logits.first(shared_vocabulary_);
   const Token token = sample(logits, {}, 0);
   const float sureness = std::exp(logprobs_of(logits, token, 0).chosen);
-  if (is_one_step) time_per_guess_ += (Clock::now() - start - time_per_guess_) / 8;
+  if (count <= 2) time_per_guess_ += (Clock::now() - start - time_per_guess_) / 8;
   return Guess{token, std::min(static_cast<int>(sureness * Guess::grades), Guess::grades - 1)};
 }
 

@@ -60,15 +60,17 @@ void Scheduler::admit() {
   }
 }
 
-// Replies that have waited longest come first, and so do the oldest prompts.
-std::vector<int> Scheduler::slots_by_age(bool replying) const {
+// Replies that have waited longest come first. Steps go in turn to the oldest prompt and to the one
+// with least left, so that neither a long nor a short one is held up by the other kind.
+std::vector<int> Scheduler::slots_in_turn(bool replying) const {
   std::vector<int> slots;
   for (const auto& [slot, sequence] : running_) {
     if ((sequence.replied() > 0) == replying) slots.push_back(slot);
   }
   std::ranges::sort(slots, {}, [&](int slot) {
     const Sequence& sequence = running_.at(slot);
-    return std::pair(replying ? sequence.last_step : 0, sequence.id);
+    const std::uint64_t left = next_step_ % 2 == 0 ? sequence.unsent() : 0;
+    return std::pair(replying ? sequence.last_step : left, sequence.id);
   });
   return slots;
 }
@@ -115,12 +117,11 @@ void Scheduler::add_decodes(Departure& next, const std::vector<int>& replying) {
 }
 
 void Scheduler::add_prompts(Departure& next, bool others_reply) {
-  // Alone, prompts get a step more than there are stages, so that the first never waits for one.
-  if (std::ranges::count_if(flights_, &Flight::prefills) >= stages_ + (others_reply ? 0 : 1))
-    return;
+  // A step more than there are stages, so that the first never waits for one.
+  if (std::ranges::count_if(flights_, &Flight::prefills) > stages_) return;
   Batch& batch = next.step.batch;
   const auto decoding = static_cast<int>(batch.tokens.size());
-  for (const int slot : slots_by_age(false)) {
+  for (const int slot : slots_in_turn(false)) {
     const Sequence& sequence = running_.at(slot);
     const int chunk = others_reply
                           ? decoding + chunk_beside_replies
@@ -141,7 +142,7 @@ void Scheduler::add_prompts(Departure& next, bool others_reply) {
 
 std::optional<Step> Scheduler::next_step() {
   admit();
-  std::vector<int> replying = slots_by_age(true);
+  std::vector<int> replying = slots_in_turn(true);
   if (separate_phases_ && replying.size() < running_.size()) replying.clear();
   Departure next{{.id = next_step_}, {.id = next_step_}};
   const bool has_spare_room =

@@ -88,7 +88,7 @@ class Scheduler {
   };
 
   void admit();
-  std::vector<int> slots_by_age(bool replying) const;
+  std::vector<int> slots_in_turn(bool replying) const;
   void add_guesses(Departure& next, const std::vector<int>& replying);
   void add_decodes(Departure& next, const std::vector<int>& replying);
   void add_prompts(Departure& next, bool others_reply);

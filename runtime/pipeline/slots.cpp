@@ -14,8 +14,10 @@ Slots::Claim Slots::claim(std::span<const Token> prefix) {
       slots_, {}, [](const Slot& slot) { return std::pair(slot.taken, slot.released_at); });
   const int reused = common(*best);
 
+  constexpr int most_tokens_discarded = 64;
   // A slot that holds much besides the prefix is another conversation, which may go on.
-  const bool continues = !best->taken && reused > 0 && 2 * reused >= std::ssize(best->tokens);
+  const bool continues =
+      !best->taken && reused > 0 && std::ssize(best->tokens) - reused <= most_tokens_discarded;
   const auto chosen = continues ? best : oldest;
   BATON_ASSERT(!chosen->taken);
   Claim claim{static_cast<int>(chosen - slots_.begin()), reused};

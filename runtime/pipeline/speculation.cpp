@@ -42,7 +42,7 @@ int Speculation::extend(int slot, std::vector<Token>& tokens, OpenGuesses& open,
     open.sent.push_back(*guess);
   }
   // Asking costs a draft model's time even when nothing comes of it.
-  if (open.sent.empty() && guess_seconds > 0.02 * round_seconds) {
+  if (open.sent.empty() && open.withheld && guess_seconds > 0.02 * round_seconds) {
     open.rest = std::exchange(open.next_rest, std::min(2 * open.next_rest, longest_rest));
   }
   return added;
@@ -69,6 +69,8 @@ bool Speculation::settle(OpenGuesses& open, Token chosen) {
 void Speculation::note_step(int tokens, double seconds) {
   if (tokens == 1) {
     follow(one_token_seconds_, seconds, one_token_seconds_ == 0 ? 1 : 8);
+    // A cost that keeps all guesses back is never measured again, so it is slowly forgotten.
+    if (extra_token_share_ > 0.5) follow(extra_token_share_, 0.5, 64);
   } else if (one_token_seconds_ > 0) {
     const double share = (seconds / one_token_seconds_ - 1) / (tokens - 1);
     follow(extra_token_share_, std::clamp(share, 0.0, 1.0), 4);

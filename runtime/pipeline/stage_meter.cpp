@@ -43,8 +43,9 @@ void StageMeter::note_step(Seconds spent, bool is_decode) {
   busy_seconds_ = recent_busy_seconds(now) + weight(spent);
   last_step_ = now;
   ++status_.steps;
+  // The first step is slowed by touching its memory.
   double& mean = status_.measured_step_seconds;
-  if (is_decode) mean += (spent.count() - mean) / (mean == 0 ? 1 : 32);
+  if (is_decode && status_.steps > 1) mean += (spent.count() - mean) / (mean == 0 ? 1 : 32);
 }
 
 StageStatus StageMeter::status() const {

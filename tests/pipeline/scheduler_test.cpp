@@ -173,8 +173,19 @@ TEST_CASE("a long prompt does not starve a reply") {
     simulation.tokens_run = 0;
     while (simulation.advance().empty()) {
     }
-    CHECK(simulation.tokens_run <= 2 * 64 + 1);
+    CHECK(simulation.tokens_run <= 3 * 64 + 1);
   }
+}
+
+TEST_CASE("a short prompt does not wait for a long one") {
+  Simulation simulation{{{.streams = 2}, 2}};
+  simulation.scheduler.submit({std::vector<Token>(4000)});
+  simulation.advance();
+  const RequestId brief = simulation.scheduler.submit({{1, 2}});
+  std::vector<Generated> first;
+  while (first.empty()) first = simulation.advance();
+  CHECK(first[0].request == brief);
+  CHECK(simulation.steps <= 6);
 }
 
 TEST_CASE("good guesses fill the pipeline, and bad ones stop being sent") {
