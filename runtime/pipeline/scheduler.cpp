@@ -117,8 +117,9 @@ void Scheduler::add_decodes(Departure& next, const std::vector<int>& replying) {
 }
 
 void Scheduler::add_prompts(Departure& next, bool others_reply) {
-  // A step more than there are stages, so that the first never waits for one.
-  if (std::ranges::count_if(flights_, &Flight::prefills) > stages_) return;
+  // Alone, prompts get a step more than there are stages, so that the first never waits for one.
+  if (std::ranges::count_if(flights_, &Flight::prefills) >= stages_ + (others_reply ? 0 : 1))
+    return;
   Batch& batch = next.step.batch;
   const auto decoding = static_cast<int>(batch.tokens.size());
   for (const int slot : slots_in_turn(false)) {

@@ -173,7 +173,7 @@ TEST_CASE("a long prompt does not starve a reply") {
     simulation.tokens_run = 0;
     while (simulation.advance().empty()) {
     }
-    CHECK(simulation.tokens_run <= 3 * 64 + 1);
+    CHECK(simulation.tokens_run <= 2 * 64 + 1);
   }
 }
 
