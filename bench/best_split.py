@@ -43,7 +43,7 @@ def compare(baton: Baton, nodes: list[Table], options: argparse.Namespace) -> No
             name = "Chosen: " + ", ".join(parts)
         figures = baton.bench(cluster, prompt, gen, streams)
         prefill, decode = (figures[f"{phase}_tokens_per_second"] for phase in ("prefill", "decode"))
-        seconds = streams * (prompt / prefill + gen / decode)
+        seconds: float = streams * (prompt / prefill + gen / decode)
         print(f"| {name} | {prefill:.1f} | {decode:.1f} | {seconds:.2f} |", flush=True)
         return seconds
 

@@ -23,7 +23,8 @@ Workload workload_for(const Cluster& cluster, const TensorIndex& index) {
   }
   workload.most_stages =
       std::clamp<int>(cluster.nodes.size(), 1, std::max<int>(1, group_blocks(index).layers.size()));
-  workload.micro_batch = std::max(workload.micro_batch, workload.logit_rows);
+  // No step is larger than a chunk of the longest prompt.
+  workload.micro_batch = std::max(workload.prompt_chunk(workload.context), workload.logit_rows);
 
   // Shrinking both keeps the balance of prefill and decode that the user described.
   const std::int64_t request = std::int64_t{workload.prompt_tokens} + workload.reply_tokens;

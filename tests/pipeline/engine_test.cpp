@@ -25,6 +25,19 @@ struct Running {
   std::optional<Pipeline> pipeline;
 };
 
+// Holds the engine at a request's first token until it is opened.
+struct Gate {
+  Request request() const {
+    return {.prompt = {1}, .max_tokens = 250, .ends_reply = [wait = opened](Token) {
+              wait.wait();
+              return false;
+            }};
+  }
+
+  std::promise<void> opening;
+  std::shared_future<void> opened = opening.get_future();
+};
+
 std::vector<Generated> read_all(Engine::Reply& reply) {
   std::vector<Generated> all;
   while (all.empty() || all.back().finish == Finish::no)
@@ -84,9 +97,11 @@ TEST_CASE("a full queue refuses, and a dropped reply makes room") {
   Running running;
   Engine engine(*running.pipeline, 1);
   std::vector<std::unique_ptr<Engine::Reply>> replies(3);
-  for (auto& reply : replies) reply = engine.submit({seeded_tokens(200), 56});
+  Gate gate;
+  for (auto& reply : replies) reply = engine.submit(gate.request());
   check_refuses<QueueFull>([&] { engine.submit({{1}}); }, {"2 streams", "1 requests"});
   replies.clear();
+  gate.opening.set_value();
   CHECK(read_all(*engine.submit({{1}, 3})).size() == 3);
 }
 
@@ -94,8 +109,10 @@ TEST_CASE("when a worker goes, open and later requests fail with its name") {
   Running running;
   Engine engine(*running.pipeline, 8);
   std::vector<std::unique_ptr<Engine::Reply>> replies(10);
-  for (auto& reply : replies) reply = engine.submit({{1}, 250});
+  Gate gate;
+  for (auto& reply : replies) reply = engine.submit(gate.request());
   running.local.workers.pop_back();
+  gate.opening.set_value();
   check_refuses<Error>([&] { read_all(*replies.back()); }, {running.local.name(2)});
   check_refuses<Error>([&] { engine.submit({{1}}); }, {running.local.name(2)});
 }
