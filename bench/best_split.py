@@ -7,14 +7,13 @@ that takes a port to listen on, a port to forward to, a one-way delay in ms and 
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Baton, Table
+from harness import Baton, Table, two_cores
 from relay import behind_relay, running
 
 
@@ -69,7 +68,7 @@ def main() -> None:
     options = parser.parse_args()
     baton = Baton()
     with ExitStack() as stack:
-        cores = sorted(os.sched_getaffinity(0))[:2]
+        cores = two_cores()
         fast, slow = (stack.enter_context(baton.worker(core))[0] for core in cores)
         if options.relay:
             slow = stack.enter_context(behind_relay(options.relay, slow, options.link))

@@ -39,6 +39,10 @@ def free_addresses(count: int) -> list[str]:
         return [f"127.0.0.1:{listening.getsockname()[1]}" for listening in sockets]
 
 
+def two_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0))[:2]
+
+
 def even_split(layers: int, ranks: int) -> list[dict[str, Any]]:
     cuts = [block * layers // ranks for block in range(ranks + 1)]
     return [{"layers": f"{a}:{b}"} for a, b in itertools.pairwise(cuts)]

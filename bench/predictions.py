@@ -3,12 +3,11 @@
 
 import argparse
 import json
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from harness import Baton, Table, even_split
+from harness import Baton, Table, even_split, two_cores
 
 
 def compare(baton: Baton, model: Path, nodes: list[Table], options: argparse.Namespace) -> str:
@@ -40,7 +39,7 @@ def main() -> None:
     print("| Model | Nodes | Prefill/s predicted | Measured | Error in time ", end="")
     print("| Decode/s predicted | Measured | Error in time |\n|---|---|--:|--:|--:|--:|--:|--:|")
     with ExitStack() as stack:
-        cores = sorted(os.sched_getaffinity(0))[:2]
+        cores = two_cores()
         pinned = [stack.enter_context(baton.worker(core))[0] for core in cores]
         for model in options.models:
             halves = even_split(baton.layer_count(model), 2)

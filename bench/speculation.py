@@ -3,13 +3,12 @@
 
 import argparse
 import json
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from harness import Baton, Server, even_split
+from harness import Baton, Server, even_split, two_cores
 from relay import behind_relay
 
 PASSAGE = (
@@ -47,7 +46,7 @@ def main() -> None:
     results: dict[str, list[tuple[float, str]]] = {name: [] for name in PROMPTS}
     with ExitStack() as stack:
         nodes = even_split(baton.layer_count(options.model), 2)
-        for node, core in zip(nodes, sorted(os.sched_getaffinity(0)), strict=False):
+        for node, core in zip(nodes, two_cores(), strict=False):
             worker = stack.enter_context(baton.worker(core))[0]
             node["addr"] = stack.enter_context(behind_relay(options.relay, worker, options.link))
         for flags in (["--no-speculation"], []):

@@ -2,7 +2,6 @@
 """Keeps a server on two one-core nodes under load, and shows how much each stage computes."""
 
 import argparse
-import os
 import random
 import re
 import time
@@ -10,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Baton, Server
+from harness import Baton, Server, two_cores
 from relay import behind_relay
 
 
@@ -33,7 +32,7 @@ def main() -> None:
     baton = Baton()
     with ExitStack() as stack:
         nodes = []
-        for core in sorted(os.sched_getaffinity(0))[:2]:
+        for core in two_cores():
             worker = stack.enter_context(baton.worker(core))[0]
             front = stack.enter_context(behind_relay(options.relay, worker, options.link))
             nodes.append({"addr": front})

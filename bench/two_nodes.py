@@ -7,12 +7,11 @@ Each side gets the best of its listed cuts for each measurement.
 
 import argparse
 import json
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Baton, free_addresses, output_of
+from harness import Baton, free_addresses, output_of, two_cores
 from relay import behind_relay, running
 
 LINKS = {"gigabit": "0.15 940", "wifi": "2 300"}
@@ -50,7 +49,7 @@ def compare(baton: Baton, options: argparse.Namespace, link: str) -> None:
     with ExitStack() as stack:
         workers: list[str] = []
         servers: list[str] = []
-        for core in sorted(os.sched_getaffinity(0))[:2]:
+        for core in two_cores():
             (server,) = free_addresses(1)
             listen = ["-H", "127.0.0.1", "-p", server.split(":")[1], "-t", 1, "-c"]
             command = ["taskset", "-c", core, options.llama / "ggml-rpc-server", *listen]

@@ -3,7 +3,6 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/setup.hpp"
-#include "runtime/model/model_runner.hpp"
 #include "runtime/pipeline/benchmark.hpp"
 #include "runtime/pipeline/deployment.hpp"
 
@@ -38,7 +37,7 @@ void bench_command(const BenchOptions& options) {
   Deployment deployment(network, cluster, model, workload, fleet_options(),
                         probe_options(options.refresh));
   say_running(deployment.plan());
-  const Rates rates = measure_rates(deployment.pipeline(), workload, check_model(model, workload));
+  const Rates rates = measure_rates(deployment.pipeline(), workload, deployment.vocabulary());
   if (options.json) {
     const nlohmann::ordered_json figures{
         {"load_seconds", deployment.load_time().count()},

@@ -19,7 +19,6 @@ void Served::deploy(Cluster cluster, const TensorSource& model, const ServeSetti
   cluster.workload.streams = streams;
   if (settings.speculate) cluster.workload.logit_rows = speculative_rows;
   workload_ = workload_for(cluster, model.index());
-  vocabulary_ = check_model(model, workload_);
   if (draft_model_) {
     const int threads = std::max(1, useful_threads(allowed_cpus()) / 2);
     drafter_ = std::make_unique<ModelDrafter>(*draft_model_, model, workload_, threads);

@@ -23,7 +23,7 @@ class Served {
   Pipeline& pipeline() { return deployment_->pipeline(); }
   const Plan& plan() const { return deployment_->plan(); }
   const Workload& workload() const { return workload_; }
-  std::int64_t vocabulary() const { return vocabulary_; }
+  std::int64_t vocabulary() const { return deployment_->vocabulary(); }
 
  private:
   void deploy(Cluster cluster, const TensorSource& model, const ServeSettings& settings,
@@ -33,7 +33,6 @@ class Served {
   std::unique_ptr<Drafter> drafter_ = std::make_unique<NgramDrafter>();  // until the pipeline runs
   Network network_;
   Workload workload_;
-  std::int64_t vocabulary_ = 0;
   std::optional<Deployment> deployment_;
 };
 

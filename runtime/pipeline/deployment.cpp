@@ -6,8 +6,8 @@ namespace baton {
 
 Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSource& model,
                        const Workload& workload, const FleetOptions& options,
-                       const ClusterProbeOptions& probing) {
-  check_model(model, workload);
+                       const ClusterProbeOptions& probing)
+    : vocabulary_(check_model(model, workload)) {
   fleet_.emplace(network, cluster, options);
   fleet_->open_model(model);
   plan_ = Survey(*fleet_, model.index(), workload, probing).plan();

@@ -15,11 +15,13 @@ class Deployment {
 
   const Plan& plan() const { return plan_; }
   Pipeline& pipeline() { return *pipeline_; }
+  std::int64_t vocabulary() const { return vocabulary_; }
 
   // How long the stages took to load, once the plan was made.
   Seconds load_time() const { return load_time_; }
 
  private:
+  std::int64_t vocabulary_;
   std::optional<Fleet> fleet_;
   Plan plan_;
   std::optional<Pipeline> pipeline_;
