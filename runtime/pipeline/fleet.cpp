@@ -110,8 +110,9 @@ void Fleet::send(std::size_t node, const Message& message, std::uint32_t epoch) 
   try {
     members_.at(node).connection.send(encode(message, epoch));
   } catch (const LinkError&) {
-    while (receive(Clock::now())) {  // the worker may have said why
-    }
+    // This node may only have lost a neighbour. What has arrived says where the failure began, and
+    // receive() throws it; a wake() among the arrivals must not end the search.
+    for (const Instant deadline = after(blame_delay); Clock::now() < deadline;) receive(deadline);
     throw;
   }
 }
