@@ -29,6 +29,8 @@ struct Workload {
     const int chunk = prompt_chunk(prompt_tokens);
     return (prompt_tokens + chunk - 1) / chunk;
   }
+
+  bool operator==(const Workload&) const = default;
 };
 
 inline constexpr int max_context = 1 << 24;

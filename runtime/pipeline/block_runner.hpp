@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <vector>
 
 #include "planner/layer_range.hpp"
 #include "planner/workload.hpp"
+#include "runtime/import/progress.hpp"
 #include "runtime/text/token.hpp"
 
 namespace baton {
@@ -39,6 +42,14 @@ struct PrefixCopy {
   std::int32_t count = 0;
 };
 
+// Some positions of one slot in one layer's cache.
+struct CacheSpan {
+  int slot = 0;
+  int layer = 0;  // of the model
+  int begin = 0;
+  int end = 0;
+};
+
 // The part of a model that one stage runs.
 struct BlockSpec {
   LayerRange layers;
@@ -48,13 +59,19 @@ struct BlockSpec {
   std::string head_device = "cpu";
   int threads = 1;
   std::string requantised_to;  // a rung of precision_ladder; empty to keep the stored types
+
+  bool operator==(const BlockSpec&) const = default;
 };
 
 // The seam between the pipeline and a model. Implement it to pipeline blocks of your own. It is
-// called from one thread, and what it throws reaches the coordinator with the node's name.
+// called from one thread at a time, and what it throws reaches the coordinator with the node's name.
 class BlockRunner {
  public:
   virtual ~BlockRunner() = default;
+
+  // Called once, first. A block takes its memory here and not in its constructor, as the block that
+  // it replaces is freed between the two. Throws Error if `stop` is requested.
+  virtual void load(const std::stop_token& /*stop*/, const Progress& /*progress*/) {}
 
   // `hidden` has one row for each token, and is empty for a stage that embeds. The result has one
   // row of hidden state for each token or, from a stage that samples, one row of logits for each
@@ -65,6 +82,22 @@ class BlockRunner {
   virtual void copy_prefix(const PrefixCopy& /*copy*/) {
     throw Error("this block cannot copy a prefix");
   }
+
+  // What a token adds to the cache, in all layers. By default nothing is given: the cache cannot be
+  // moved, and is computed again on the node that takes over.
+  virtual std::optional<Bytes> cache_bytes_per_token() const { return std::nullopt; }
+
+  // The bytes are for restore_cache() of any block that has the layer, with the same span. A
+  // recurrent layer gives the checkpoints that it has in (begin, end].
+  virtual std::vector<std::byte> save_cache(const CacheSpan& /*span*/) { return {}; }
+
+  // A recurrent layer first forgets its checkpoints after `begin`. The bytes are a peer's: throws
+  // Error, and changes nothing, if they do not suit the span.
+  virtual void restore_cache(const CacheSpan& /*span*/, std::span<const std::byte> /*bytes*/) {}
+
+  // For a block with recurrent state: the positions, besides 0, at which a run in this slot may
+  // start. By default any may.
+  virtual std::optional<std::vector<int>> checkpoints(int /*slot*/) const { return std::nullopt; }
 };
 
 // Throws Error unless the runs account for the tokens and stay within the workload.
