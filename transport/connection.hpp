@@ -17,9 +17,10 @@ using Arrival = std::variant<Frame, LinkError>;
 
 // An authenticated, ordered, two-way stream of frames. Any thread may call any method.
 //
-// Both ends send heartbeats from their network threads, and an end that hears nothing for the
-// network's timeout fails the connection. So no call waits on a dead peer for longer than that,
-// and a peer that is only busy is not taken for dead.
+// Both ends send ten heartbeats per timeout from their network threads, and an end that hears
+// nothing fails the connection after 95% to 100% of it. So no call waits on a dead peer for longer
+// than that, and a peer that is only busy is not taken for dead. Time for which this process was
+// itself stalled does not count.
 class Connection {
  public:
   explicit Connection(std::shared_ptr<Link> link) : link_(std::move(link)) {}
@@ -32,6 +33,11 @@ class Connection {
 
   // Errors will use this name instead.
   void name_peer(std::string name);
+
+  // Replaces the network's timeout for this connection. A change sends a heartbeat and starts the
+  // silence afresh, so the peer has the shorter of the two timeouts in which to do the same.
+  // Throws Error unless the timeout is above zero and at most a day.
+  void set_timeout(Seconds timeout);
 
   // Queues the frame and returns, waiting only while a large backlog drains. Throws LinkError if
   // the connection has failed.

@@ -6,7 +6,12 @@ namespace {
 using asio::use_awaitable;
 using asio::ip::tcp;
 
-constexpr int ticks_per_timeout = 10;
+constexpr int ticks_per_timeout = 60;
+constexpr int ticks_per_heartbeat = ticks_per_timeout / 10;
+// The first tick may follow the last byte at once, and be up to a tick late. So this many take at
+// least 95% of the timeout, and leave one tick of it for the last to be late.
+constexpr int max_silent_ticks = ticks_per_timeout - 1;
+constexpr Seconds longest_timeout = std::chrono::hours(24);
 constexpr Bytes max_label_bytes = 256;
 
 auto into(std::error_code& error) { return asio::redirect_error(use_awaitable, error); }
@@ -53,7 +58,8 @@ Link::Link(Reactor& reactor, tcp::socket socket, std::string peer)
       credentials_(reactor.key),
       stream_(std::move(socket), reactor.tls),
       ticker_(reactor.io),
-      mailbox_(std::move(peer)) {
+      mailbox_(std::move(peer)),
+      timeout_(reactor.options.timeout) {
   use_credentials(stream_.native_handle(), credentials_);
 }
 
@@ -182,17 +188,31 @@ asio::awaitable<void> Link::read_loop() {
   }
 }
 
-// Counts ticks and not time: when this process is the one that stalled, the peer is not blamed.
 asio::awaitable<void> Link::watch_loop() {
-  constexpr int ticks_to_linger = 2;
-  for (int lingered = 0; !aborted_;) {
-    ticker_.expires_after(ticks(reactor_.options.timeout / ticks_per_timeout));
-    co_await ticker_.async_wait(use_awaitable);
-    if (++silent_ticks_ > ticks_per_timeout) {
-      throw Error("silent for {}", format_duration(reactor_.options.timeout));
-    }
-    if (closing_ && ++lingered >= ticks_to_linger) throw Error("closed");
-    if (!closing_ && !writing_) start_write(encode_frame({.kind = frame_kind::heartbeat}));
+  while (!closing_ && !aborted_) co_await keep_watch(timeout_);
+  if (aborted_) co_return;
+  // Not the link's own timeout, which may be minutes: the process waits for this before it exits.
+  ticker_.expires_after(ticks(reactor_.options.timeout / 5));
+  co_await ticker_.async_wait(use_awaitable);
+  throw Error("closed");
+}
+
+// Sends heartbeats and listens for the peer's, until the link ends or gets another timeout.
+// Counts ticks and not time: when this process is the one that stalled, the peer is not blamed.
+asio::awaitable<void> Link::keep_watch(Seconds timeout) {
+  const Clock::duration period = ticks(timeout / ticks_per_timeout);
+  auto due = Clock::now();
+  silent_ticks_ = 0;
+  for (int tick = 0;; tick = (tick + 1) % ticks_per_heartbeat) {
+    if (tick == 0 && !writing_) start_write(encode_frame({.kind = frame_kind::heartbeat}));
+    // Small delays do not add up, and ticks missed in a stall are not made up for.
+    const auto now = Clock::now();
+    due = (now < due + period ? due : now) + period;
+    ticker_.expires_at(due);
+    std::error_code interrupted;
+    co_await ticker_.async_wait(into(interrupted));
+    if (interrupted || closing_ || aborted_ || timeout_ != timeout) co_return;
+    if (++silent_ticks_ >= max_silent_ticks) throw Error("silent for {}", format_duration(timeout));
   }
 }
 
@@ -226,8 +246,19 @@ void Link::send(const Frame& frame) {
 void Link::close() {
   mailbox_.close();
   asio::post(reactor_.io, [self = shared_from_this()] {
-    self->closing_ = true;
+    if (std::exchange(self->closing_, true)) return;
+    self->ticker_.cancel();
     self->write_next();
+  });
+}
+
+void Link::set_timeout(Seconds timeout) {
+  if (!(timeout.count() > 0 && timeout <= longest_timeout))
+    throw Error("a timeout must be above zero and at most a day, not {} s", timeout.count());
+  asio::post(reactor_.io, [self = shared_from_this(), timeout] {
+    if (self->closing_ || self->timeout_ == timeout) return;
+    self->timeout_ = timeout;
+    self->ticker_.cancel();
   });
 }
 

@@ -57,6 +57,7 @@ class Link : public std::enable_shared_from_this<Link> {
   Mailbox& mailbox() { return mailbox_; }
   void send(const Frame& frame);
   void close();
+  void set_timeout(Seconds timeout);
 
  private:
   asio::awaitable<void> connect(Address address);
@@ -66,6 +67,7 @@ class Link : public std::enable_shared_from_this<Link> {
   asio::awaitable<Frame> read_frame(Bytes limit);
   asio::awaitable<void> read_loop();
   asio::awaitable<void> watch_loop();
+  asio::awaitable<void> keep_watch(Seconds timeout);
   void write_next();
   void start_write(std::vector<std::byte> encoded);
   void start_loop(asio::awaitable<void> loop);
@@ -75,6 +77,7 @@ class Link : public std::enable_shared_from_this<Link> {
   asio::ssl::stream<asio::ip::tcp::socket> stream_;
   asio::steady_timer ticker_;
   Mailbox mailbox_;
+  Seconds timeout_;
   std::optional<std::vector<std::byte>> writing_;
   int silent_ticks_ = 0;
   bool aborted_ = false;

@@ -64,7 +64,8 @@ struct BlockSpec {
 };
 
 // The seam between the pipeline and a model. Implement it to pipeline blocks of your own. It is
-// called from one thread at a time, and what it throws reaches the coordinator with the node's name.
+// called from one thread at a time, and what it throws reaches the coordinator with the node's
+// name.
 class BlockRunner {
  public:
   virtual ~BlockRunner() = default;

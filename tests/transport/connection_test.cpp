@@ -1,6 +1,8 @@
+#include <cmath>
 #include <fstream>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "tests/support/mentions.hpp"
 #include "tests/transport/raw_socket.hpp"
@@ -22,6 +24,13 @@ struct HandDrivenClient {
   }
 
   void write(const FrameHeader& header) const { SSL_write(tls.ssl.get(), &header, sizeof header); }
+
+  // For frames without a payload.
+  FrameHeader read() const {
+    FrameHeader header;
+    REQUIRE(SSL_read(tls.ssl.get(), &header, sizeof header) == sizeof header);
+    return header;
+  }
 
   TlsCredentials credentials{key};
   RawTls tls;
@@ -100,6 +109,65 @@ TEST_CASE("an idle peer stays connected and a silent one does not") {
   check_refuses<LinkError>([&] { server.next_client().receive_while_alive(); }, {"silent for 1"});
   check_refuses<LinkError>([&] { from_idle.receive(Seconds(0.2)); }, {"no reply within"});
   CHECK(from_idle.is_open());
+}
+
+TEST_CASE("a shorter timeout applies at once, and not before 95% of it has passed") {
+  Server server(key, {.timeout = Seconds(36000)});
+  const HandDrivenClient silent(server.listener.address());
+  Connection accepted = server.next_client();
+  const auto start = Clock::now();
+  accepted.set_timeout(Seconds(0.2));
+  check_refuses<LinkError>([&] { accepted.receive(patience); }, {"silent for 200 ms"});
+  CHECK(Clock::now() - start >= Seconds(0.19));  // a slow machine only makes this truer
+}
+
+TEST_CASE("a longer timeout spares a peer that the network's would not") {
+  Server server(key, {.timeout = Seconds(0.5)});
+  const HandDrivenClient silent(server.listener.address());
+  Connection accepted = server.next_client();
+  accepted.set_timeout(Seconds(600));
+  check_refuses<LinkError>([&] { accepted.receive(Seconds(0.7)); }, {"no reply within"});
+}
+
+TEST_CASE("a silent peer is sent ten heartbeats in a timeout, however often that is set") {
+  Server server(key, {.timeout = Seconds(36000)});
+  const HandDrivenClient silent(server.listener.address());
+  Connection accepted = server.next_client();
+  CHECK(silent.read().kind == frame_kind::greeting);
+  CHECK(silent.read().kind == frame_kind::heartbeat);
+  for (int i = 0; i < 10; ++i) {
+    accepted.set_timeout(Seconds(0.2));
+    CHECK(silent.read().kind == frame_kind::heartbeat);
+  }
+  char more = 0;
+  CHECK(SSL_read(silent.tls.ssl.get(), &more, 1) <= 0);
+}
+
+TEST_CASE("a network that stalled for longer than the timeout does not blame its peer") {
+  Server server(key);
+  const HandDrivenClient peer(server.listener.address());
+  Connection accepted = server.next_client();
+  BlockingQueue<Arrival> arrivals;
+  bool stalled = false;
+  accepted.subscribe([&](Arrival arrival) {
+    if (!std::exchange(stalled, true)) std::this_thread::sleep_for(Seconds(1.2));
+    arrivals.push(std::move(arrival));
+  });
+  accepted.set_timeout(Seconds(1));
+  for (const std::uint32_t epoch : {1U, 2U}) {
+    std::this_thread::sleep_for(Seconds(0.05));  // lets overdue ticks run first
+    peer.write({.kind = frame_kind::first_user, .epoch = epoch});
+    CHECK(std::holds_alternative<Frame>(arrivals.pop(after(patience)).value()));
+  }
+  accepted.close();
+}
+
+TEST_CASE("a timeout that no clock can count is refused") {
+  Server server(key);
+  Network network(key);
+  Connection client = network.dial(server.listener.address()).get();
+  for (const double seconds : {0.0, -1.0, 1e300, std::nan("")})
+    check_refuses<Error>([&] { client.set_timeout(Seconds(seconds)); }, {"a timeout must be"});
 }
 
 TEST_CASE("a bad frame closes that connection and no other") {
