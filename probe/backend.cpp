@@ -35,15 +35,6 @@ Backend::Backend(Device device, int threads)
   function_of<void(ggml_backend_t, int)>(device_, "ggml_backend_set_n_threads")(get(), threads);
 }
 
-void Backend::abort_on(const std::stop_token& stop) {
-  if (!device_.is_cpu()) return;
-  stop_ = std::make_unique<std::stop_token>(stop);
-  function_of<void(ggml_backend_t, ggml_abort_callback, void*)>(device_,
-                                                                "ggml_backend_set_abort_callback")(
-      get(), [](void* token) { return static_cast<std::stop_token*>(token)->stop_requested(); },
-      stop_.get());
-}
-
 ggml_backend_buffer_type_t Backend::plain_memory() const {
   return ggml_backend_dev_buffer_type(device_.handle);
 }

@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <memory>
-#include <stop_token>
 
 #include "probe/devices.hpp"
 
@@ -20,9 +19,6 @@ class Backend {
   const Device& device() const { return device_; }
   ggml_backend_t get() const { return backend_.get(); }
 
-  // Makes the CPU give up a graph between two operations once a stop is requested.
-  void abort_on(const std::stop_token& stop);
-
   ggml_backend_buffer_type_t plain_memory() const;
 
   // The fastest memory for a matrix that is only ever multiplied. It may repack the matrix, which
@@ -31,7 +27,6 @@ class Backend {
 
  private:
   Device device_;
-  std::unique_ptr<std::stop_token> stop_;
   std::unique_ptr<ggml_threadpool, std::function<void(ggml_threadpool*)>> threads_;
   ggml_backend_ptr backend_;  // after the threads it uses
 };

@@ -5,9 +5,12 @@ baton_library(model
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp
+  model_blocks.cpp
   model_runner.cpp
   seeded_model.cpp
   step_inputs.cpp
   tensor_source.cpp
+  weight_group.cpp
+  weight_reader.cpp
   weights.cpp)
 target_link_libraries(baton_model PUBLIC baton::probe PRIVATE baton::import PkgConfig::xxhash)

@@ -27,15 +27,23 @@ class KvCache {
   // Takes all the memory now, so that a shortage shows at the start and not mid-answer.
   void allocate();
 
+  // The span's keys and then its values, each head by head, in the cache's type. Nothing in that
+  // depends on the slot, the device or the workload's limits. These three throw Error, and change
+  // nothing, for a span outside this cache or bytes of another size.
+  std::vector<std::byte> save(const CacheSpan& span) const;
+  void restore(const CacheSpan& span, std::span<const std::byte> bytes);
   void copy_prefix(const PrefixCopy& copy);
 
   Bytes bytes() const;
+  Bytes bytes_per_token() const;
 
  private:
   struct Pool {
     ggml_context_ptr context;
     ggml_backend_buffer_ptr buffer;
   };
+
+  const Layer& holder_of(const CacheSpan& span) const;
 
   const Hyperparameters& model_;
   Workload workload_;

@@ -31,6 +31,12 @@ std::optional<TensorType> rung_of(const BlockSpec& spec) {
   throw InputError("cannot convert weights to '{}'", spec.requantised_to);
 }
 
+// A store of its own, for a caller who keeps `source` alive.
+std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source) {
+  return std::make_shared<WeightStore>(
+      std::shared_ptr<const TensorSource>(&source, [](const TensorSource*) {}));
+}
+
 struct Graph {
   Graph(const StepShape& step_shape, int layers, std::int64_t width)
       : shape(step_shape),
@@ -51,11 +57,11 @@ struct Graph {
 class ModelRunner::Stage {
  public:
   // Declares and checks the weights and the cache, and allocates neither.
-  Stage(const TensorSource& source, BlockSpec spec)
-      : architecture_(find_architecture(source.index().metadata)),
-        model_(source),
+  Stage(std::shared_ptr<WeightStore> store, BlockSpec spec)
+      : architecture_(find_architecture(store->source->index().metadata)),
+        model_(*store->source),
         spec_(std::move(spec)),
-        weights_(source, rung_of(spec_), spec_.threads),
+        weights_(std::move(store), rung_of(spec_)),
         cache_(model_, spec_.workload) {
     const LayerRange layers = spec_.layers;
     if (spec_.layer_devices.empty()) spec_.layer_devices.assign(std::max(0, layers.size()), "cpu");
@@ -68,16 +74,15 @@ class ModelRunner::Stage {
     }
     backend("cpu");
     build(shape_of(largest_batch(spec_.workload)));
+    weights_.share();
   }
 
-  void load(const std::stop_token& stop) {
-    weights_.load(stop);
+  void load(const std::stop_token& stop, const Progress& progress) {
+    weights_.load(spec_.threads, stop, progress);
     cache_.allocate();
     std::vector<ggml_backend_t> handles;
-    for (Backend& each : backends_) {
-      each.abort_on(stop);
-      handles.push_back(each.get());
-    }
+    handles.reserve(backends_.size());
+    for (const Backend& each : backends_) handles.push_back(each.get());
     const int sequences = std::min(spec_.workload.streams, spec_.workload.micro_batch);
     scheduler_.reset(
         ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),
@@ -183,17 +188,42 @@ class ModelRunner::Stage {
 
 ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec,
                          const std::stop_token& stop)
-    : stage_(std::make_unique<Stage>(source, spec)) {
-  stage_->load(stop);
+    : ModelRunner(borrowing_store(source), spec) {
+  load(stop, {});
 }
+
+ModelRunner::ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec)
+    : stage_(std::make_unique<Stage>(std::move(store), spec)) {}
 
 ModelRunner::~ModelRunner() = default;
 
-std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const float> hidden) {
-  return stage_->forward(batch, hidden);
+void ModelRunner::load(const std::stop_token& stop, const Progress& progress) {
+  if (!loaded_) stage_->load(stop, progress);
+  loaded_ = true;
 }
 
-void ModelRunner::copy_prefix(const PrefixCopy& copy) { stage_->cache().copy_prefix(copy); }
+ModelRunner::Stage& ModelRunner::loaded_stage() {
+  if (!loaded_) throw Error("this block is not loaded");
+  return *stage_;
+}
+
+std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const float> hidden) {
+  return loaded_stage().forward(batch, hidden);
+}
+
+void ModelRunner::copy_prefix(const PrefixCopy& copy) { loaded_stage().cache().copy_prefix(copy); }
+
+std::optional<Bytes> ModelRunner::cache_bytes_per_token() const {
+  return stage_->cache().bytes_per_token();
+}
+
+std::vector<std::byte> ModelRunner::save_cache(const CacheSpan& span) {
+  return loaded_stage().cache().save(span);
+}
+
+void ModelRunner::restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) {
+  loaded_stage().cache().restore(span, bytes);
+}
 
 Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
 
@@ -209,7 +239,7 @@ void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
 std::int64_t check_model(const TensorSource& source, const Workload& workload) {
   find_architecture(source.index().metadata);  // the most useful complaint comes first
   const LayerRange all{0, Hyperparameters(source).layers};
-  const ModelRunner::Stage whole(source, {.layers = all, .workload = workload});
+  const ModelRunner::Stage whole(borrowing_store(source), {.layers = all, .workload = workload});
   whole.weights().check_all_seen();
   return whole.model().vocabulary;
 }

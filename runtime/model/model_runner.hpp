@@ -8,17 +8,30 @@
 
 namespace baton {
 
+struct WeightStore;
+
 // Runs a range of a GGUF model's layers on ggml devices, and holds only their weights and cache.
 class ModelRunner final : public BlockRunner {
  public:
-  // Loads the weights, and takes the memory for the cache and the largest step. `source` must
-  // outlive the runner. Throws InputError for a model it cannot run, and Error if memory is short
-  // or `stop` is requested. A later stop cuts a step short, with an Error.
+  // Loads at once, and shares nothing. `source` must outlive the runner. Throws InputError for a
+  // model it cannot run, and Error as load() does.
   ModelRunner(const TensorSource& source, const BlockSpec& spec, const std::stop_token& stop = {});
+
+  // Only declares: see ModelBlocks.
+  ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec);
+
   ~ModelRunner() override;
+
+  // Reads the weights that it lacks, and takes the memory for the cache and the largest step.
+  // Throws Error if memory is short or `stop` is requested. Does nothing once it has succeeded;
+  // until then, whatever needs that memory throws Error.
+  void load(const std::stop_token& stop, const Progress& progress) override;
 
   std::span<const float> forward(const Batch& batch, std::span<const float> hidden) override;
   void copy_prefix(const PrefixCopy& copy) override;
+  std::optional<Bytes> cache_bytes_per_token() const override;
+  std::vector<std::byte> save_cache(const CacheSpan& span) override;
+  void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override;
 
   Bytes weight_bytes() const;
   Bytes cache_bytes() const;
@@ -27,7 +40,10 @@ class ModelRunner final : public BlockRunner {
   friend std::int64_t check_model(const TensorSource& source, const Workload& workload);
   class Stage;
 
+  Stage& loaded_stage();
+
   std::unique_ptr<Stage> stage_;
+  bool loaded_ = false;
 };
 
 // Throws InputError for an id outside the vocabulary.

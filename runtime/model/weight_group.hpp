@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include "probe/backend.hpp"
+#include "runtime/model/tensor_source.hpp"
+
+namespace baton {
+
+enum class WeightUse {
+  matrix,  // only ever multiplied, so the device may repack it
+  table,   // kept as the file has it
+  vector,  // applied element by element, as F32
+};
+
+struct Weight {
+  const TensorInfo* info;
+  ggml_tensor* tensor;
+  bool repacked;
+};
+
+// Weights on one device that are shared and freed together: a layer's, or one tensor from outside
+// the layers. It does not depend on the Backend that declared it.
+class WeightGroup {
+ public:
+  ggml_tensor* declare(const TensorInfo& info, ggml_type type, WeightUse use,
+                       const Backend& backend);
+
+  // Takes the memory that it lacks, without touching it. Throws Error if there is no room.
+  void allocate();
+
+  const std::map<std::string, Weight>& weights() const { return weights_; }
+
+ private:
+  struct Pool {
+    ggml_context_ptr context;
+    ggml_backend_buffer_ptr buffer;
+    bool in_ram = false;
+  };
+
+  std::map<ggml_backend_buffer_type_t, Pool> pools_;
+  std::map<std::string, Weight> weights_;
+};
+
+// Groups with equal keys hold the same bytes.
+struct WeightGroupKey {
+  std::string part;  // "blk.7", or the lone tensor's name
+  std::string device;
+  std::string rung;
+
+  bool operator<(const WeightGroupKey& other) const {
+    return std::tie(part, device, rung) < std::tie(other.part, other.device, other.rung);
+  }
+};
+
+// A model, and the groups of it that some block holds. A group is listed only once it is filled,
+// and never changes after that, so any thread may compute on it or drop it. The list itself is for
+// one thread at a time.
+struct WeightStore {
+  explicit WeightStore(std::shared_ptr<const TensorSource> model) : source(std::move(model)) {}
+
+  std::shared_ptr<const TensorSource> source;
+  std::map<WeightGroupKey, std::weak_ptr<WeightGroup>> filled;
+};
+
+}  // namespace baton
