@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "base/text.hpp"
@@ -200,7 +201,8 @@ void unpack(std::vector<TensorInfo>& tensors) {
       if (tensor.elements() / scale.dim(0) % matrices != 0) continue;
       tensor.dims = {tensor.elements() / scale.dim(0) / matrices, scale.dim(0), matrices};
       tensor.name = stem + ".weight";
-    } else if (tensor.name.ends_with(".blocks") && tensor.bytes() == 16 * scale.bytes()) {
+    } else if (tensor.name.ends_with(".blocks") && scale.type.block_elements() == 1 &&
+               tensor.bytes() == 16 * scale.bytes()) {
       tensor = {stem + ".weight", scale.dims, TensorType::parse("MXFP4")};
       tensor.dims[0] *= 32 * static_cast<std::int64_t>(scale.type.block_bytes());
       scale.name.clear();  // ggml's blocks hold their scales
@@ -226,6 +228,15 @@ TensorInfo stacked(const std::string& name, const Experts& experts, bool reverse
   }
   const std::int64_t inner = reversed ? first.dims.back() : first.dims.front();
   return {name, {inner, first.elements() / inner, std::ssize(experts)}, first.type};
+}
+
+// Stacking and unpacking make names, which the manifest may also list in their own right.
+void check_distinct(const std::vector<TensorInfo>& tensors) {
+  std::set<std::string_view> names;
+  for (const TensorInfo& tensor : tensors) {
+    if (!names.insert(tensor.name).second)
+      throw InputError("the tensor '{}' is listed both whole and in parts", tensor.name);
+  }
 }
 
 }  // namespace
@@ -260,6 +271,7 @@ std::vector<TensorInfo> as_in_gguf(const std::vector<TensorInfo>& tensors) {
   }
   for (const auto& [name, each] : experts) result.push_back(stacked(name, each, reversed));
   unpack(result);
+  check_distinct(result);
   return result;
 }
 

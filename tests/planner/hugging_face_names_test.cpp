@@ -135,6 +135,14 @@ TEST_CASE("packed matrices, latents and delta networks give their caches") {
   CHECK(model.layers[2].cache.state_bytes == (128 * 16 + 3 * 256) * 4);
 }
 
+TEST_CASE("blocks whose scales are themselves quantised keep their size") {
+  const ModelCost model =
+      priced(rows("layers.0.attn.k_proj.weight 32,64 F16\n"
+                  "layers.0.mlp.up_proj_blocks 544 U8\n"
+                  "layers.0.mlp.up_proj_scales 32 Q8_0\n"));
+  CHECK(model.checkpoint_bytes() == 32 * 64 * 2 + 544 + 34);
+}
+
 TEST_CASE("a missing or unlike expert, a missing layer or two names for one tensor is refused") {
   const auto with = [](const std::string& row) {
     return [=] { priced(attention() + each_expert(2) + rows(row)); };
@@ -143,6 +151,11 @@ TEST_CASE("a missing or unlike expert, a missing layer or two names for one tens
   check_refuses(with("model.layers.0.mlp.experts.2.up_proj.weight 96,32 F16"), {"differ"});
   check_refuses(with("model.layers.3.input_layernorm.weight 64 F32"), {"layer 2", "missing"});
   check_refuses(with("norm.weight 64 F32"), {"model.norm.weight", "same tensor"});
+  check_refuses(with("model.layers.0.mlp.experts.up_proj 2,96,64 F16"), {"ffn_up_exps", "parts"});
+  check_refuses(with("model.layers.0.mlp.w2.weight 64,96 F16\n"
+                     "model.layers.0.mlp.w2.qweight 12,64 I32\n"
+                     "model.layers.0.mlp.w2.scales 1,64 F16"),
+                {"blk.0.ffn_down.weight", "parts"});
 }
 
 }  // namespace
