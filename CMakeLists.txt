@@ -13,6 +13,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/sanitize.cmake)
 include(cmake/ggml.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
