@@ -29,6 +29,8 @@ std::filesystem::path config_dir() { return xdg_dir("XDG_CONFIG_HOME", ".config"
 
 std::filesystem::path cache_dir() { return xdg_dir("XDG_CACHE_HOME", ".cache"); }
 
+std::filesystem::path state_dir() { return xdg_dir("XDG_STATE_HOME", ".local/state"); }
+
 std::filesystem::path expand_home(const std::filesystem::path& path) {
   if (path.empty() || *path.begin() != "~") return path;
   return home_dir().concat(path.native().substr(1));

@@ -1,5 +1,6 @@
 #include "cli/console.hpp"
 
+#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -17,6 +18,10 @@ void print(std::string_view text) {
 
 void say(std::string_view line) {
   std::fputs(fmt::format("{}{}", line, line.ends_with('\n') ? "" : "\n").c_str(), stderr);
+}
+
+void say_with_time(std::string_view line) {
+  say(fmt::format("{:%F %T} {}", fmt::localtime(std::time(nullptr)), line));
 }
 
 Progress progress_line() {

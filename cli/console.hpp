@@ -12,6 +12,8 @@ void print(std::string_view text);
 // A line of progress or advice, to standard error.
 void say(std::string_view line);
 
+void say_with_time(std::string_view line);
+
 // Redraws one line on a terminal; elsewhere, reports every few seconds.
 Progress progress_line();
 

@@ -70,7 +70,8 @@ void probe_command(const ProbeCommandOptions& options) {
   } else {
     Cluster cluster =
         read_cluster(options.cluster.empty() ? default_cluster_file : options.cluster);
-    std::erase_if(cluster.nodes, [](const Node& node) { return node.role == NodeRole::draining; });
+    std::erase_if(cluster.nodes,
+                  [](const Node& node) { return node.role == NodeRole::draining || node.retired; });
     for (const Node& node : cluster.nodes) addresses.push_back(node.address);
     Network network(key_for(cluster));
     Fleet fleet(network, cluster, fleet_options());

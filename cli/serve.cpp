@@ -87,6 +87,7 @@ void serve_command(const ServeOptions& options) {
 
   ServeSettings settings = options.settings;
   settings.speculate = !options.no_speculation;
+  settings.tolerates_absence = true;
   Served served(cluster, source, settings);
   const Workload& workload = served.workload();
   model.vocabulary = served.vocabulary();

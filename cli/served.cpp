@@ -23,7 +23,9 @@ void Served::deploy(Cluster cluster, const TensorSource& model, const ServeSetti
     const int threads = std::max(1, useful_threads(allowed_cpus()) / 2);
     drafter_ = std::make_unique<ModelDrafter>(*draft_model_, model, workload_, threads);
   }
-  deployment_.emplace(network_, cluster, model, workload_, fleet_options(),
+  FleetOptions options = fleet_options();
+  options.tolerates_absence = settings.tolerates_absence;
+  deployment_.emplace(network_, cluster, model, workload_, options,
                       probe_options(settings.refresh));
 }
 

@@ -12,6 +12,7 @@ struct ServeSettings {
   std::string draft;           // a small model to guess with; else the prompt's own n-grams
   bool speculate = true;
   bool refresh = false;
+  bool tolerates_absence = false;
 };
 
 // A deployment that is ready for conversations: it reuses prefixes and speculates, its plan has

@@ -7,12 +7,14 @@
 #include "planner/cluster_file.hpp"
 #include "planner/report.hpp"
 #include "runtime/import/model_source.hpp"
+#include "runtime/pipeline/retired_nodes.hpp"
 
 namespace baton::cli {
 
 Cluster read_cluster(const std::string& path, const std::string& model) {
   Cluster cluster = read_cluster_file(path);
   for (const std::string& note : cluster.notes) say("note: " + note);
+  read_retirements(cluster);
   if (!model.empty()) {
     cluster.model = model.starts_with("hf:") ? model : std::filesystem::absolute(model).string();
   }
@@ -26,7 +28,8 @@ std::filesystem::path model_file(const Cluster& cluster) {
 
 FleetOptions fleet_options() {
   return {.worker_program = std::filesystem::read_symlink("/proc/self/exe"),
-          .progress = progress_line()};
+          .progress = progress_line(),
+          .log = say_with_time};
 }
 
 ClusterProbeOptions probe_options(bool refresh) {
@@ -39,10 +42,7 @@ ClusterKey key_for(const Cluster& cluster) {
   return contacts ? ClusterKey::load_or_create() : ClusterKey::generate();
 }
 
-void say_running(const Plan& plan) {
-  const char* note = plan.standbys.empty() ? "" : "note: standbys are planned, but not loaded\n";
-  say(plan_table(plan) + note + '\n');
-}
+void say_running(const Plan& plan) { say(plan_table(plan) + '\n'); }
 
 Survey survey_cluster(const Cluster& cluster, bool refresh) {
   const TensorIndex index = read_index(model_file(cluster));

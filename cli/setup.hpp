@@ -8,7 +8,8 @@
 
 namespace baton::cli {
 
-// Reads a cluster file and shows its notes. A `model` from the command line replaces the file's.
+// Reads a cluster file and its retirements, and shows its notes. A `model` from the command line
+// replaces the file's.
 Cluster read_cluster(const std::string& path, const std::string& model = {});
 
 // The cluster's GGUF or manifest, downloaded and imported first if need be.

@@ -1,6 +1,5 @@
 #include "runtime/pipeline/worker.hpp"
 
-#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -20,8 +19,23 @@ struct WorkerCommandOptions {
   bool attached = false;
 };
 
-void log_with_time(std::string_view line) {
-  say(fmt::format("{:%F %T} {}", fmt::localtime(std::time(nullptr)), line));
+constexpr Seconds longest_drain{600};
+
+// Returns at the second signal, or when the worker has drained after the first.
+void run_until_stopped(Worker& worker, const sigset_t& endings, const WorkerOptions& settings) {
+  int received = 0;
+  sigwait(&endings, &received);
+  settings.log("draining; another signal stops it at once");
+  worker.drain([] { ::_exit(0); });
+  const timespec limit{.tv_sec = static_cast<time_t>(longest_drain.count())};
+  while (sigtimedwait(&endings, nullptr, &limit) < 0 && errno == EINTR) {
+  }
+}
+
+void exit_when_input_ends() {
+  while (std::getchar() != EOF) {
+  }
+  ::_exit(0);
 }
 
 void worker_command(const WorkerCommandOptions& options) {
@@ -30,9 +44,10 @@ void worker_command(const WorkerCommandOptions& options) {
       .threads = options.threads, .cache_dir = options.cache_dir, .attached = options.attached};
   sigset_t endings;
   sigemptyset(&endings);
+  sigaddset(&endings, SIGTERM);
   if (!options.attached) {
-    settings.log = log_with_time;
-    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&endings, signal);
+    settings.log = say_with_time;
+    sigaddset(&endings, SIGINT);
   } else {
     std::signal(SIGINT, SIG_IGN);  // Ctrl-C is for its parent to act on
   }
@@ -43,17 +58,12 @@ void worker_command(const WorkerCommandOptions& options) {
   return_large_blocks_at_once();
   const ClusterKey key = ClusterKey::load_or_create();
   Network network(key);
-  const Worker worker(network, listen, settings);
+  Worker worker(network, listen, settings);
   print(fmt::format("{}{}\n", listening_prefix, worker.address().text()));
   settings.log(fmt::format("cluster key {} from {}", key.fingerprint(),
                            ClusterKey::default_path().string()));
-  if (options.attached) {
-    while (std::getchar() != EOF) {
-    }
-  } else {
-    int received = 0;
-    sigwait(&endings, &received);
-  }
+  if (options.attached) std::thread(exit_when_input_ends).detach();
+  run_until_stopped(worker, endings, settings);
   ::_exit(0);  // a worker has nothing to save, and a step or a download could take long to end
 }
 

@@ -8,7 +8,7 @@ baton_library(planner
   cluster.cpp cluster_file.cpp device_choice.cpp host.cpp links.cpp pins.cpp toml_section.cpp
   # Placement
   no_fit.cpp placement.cpp retirement.cpp roofline.cpp route_search.cpp situation.cpp
-  stage_model.cpp
+  stage_model.cpp relief.cpp succession.cpp
   # The search
   objective.cpp route_beam.cpp route_graph.cpp route_market.cpp route_prices.cpp route_regions.cpp
   split_search.cpp standbys.cpp unused.cpp

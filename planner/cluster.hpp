@@ -23,6 +23,9 @@ enum class OnUnknownCache { fail, assume, ignore };
 enum class NodeRole { active, standby, draining };
 enum class HopPrecision { f32, f16, bf16 };
 
+inline constexpr Seconds least_failure_timeout{0.2};
+inline constexpr Seconds most_failure_timeout{600};
+
 struct Node {
   Address address;
   std::string ckpt_dir;  // on that node, as written; empty if not given
@@ -33,6 +36,7 @@ struct Node {
   std::optional<LayerRange> layers;  // pins its stage
   NodeRole role = NodeRole::active;
   std::optional<Address> standby_for;
+  bool retired = false;  // by `baton retire`, and not by the file
 
   // From [node.assume]. Such a node is planned for and never contacted.
   std::optional<NodeCaps> assumed;
@@ -42,9 +46,11 @@ struct Node {
 
 struct Cluster {
   std::string model;             // as written; empty if not given
+  std::filesystem::path file;    // that it was read from, if any
   std::filesystem::path folder;  // what relative paths start from
   std::optional<std::uint64_t> rng_seed;
   std::optional<int> experts_used;
+  Seconds failure_timeout{5};  // how long a node may be silent
 
   Workload workload;             // as asked for; plan and run with workload_for()
   bool default_context = false;  // nobody chose the context, so the model may shorten it

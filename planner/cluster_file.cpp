@@ -22,8 +22,8 @@ constexpr double max_rate = 1e9;
 
 const std::vector<TomlSection::Keys> schema{
     {"",
-     {"model", "seq", "gen", "rng_seed", "reserve_ram_gb", "experts_used", "placement", "node",
-      "discover"}},
+     {"model", "seq", "gen", "rng_seed", "reserve_ram_gb", "experts_used", "failure_timeout_secs",
+      "placement", "node", "discover"}},
     {"placement", {"policy", "objective"}},
     {"placement.objective",
      {"optimize", "context", "streams", "kv_dtype", "kv_bytes_per_layer_token", "on_unknown_kv",
@@ -248,12 +248,17 @@ void check_discover(Cluster& cluster, const TomlSection& section) {
 Cluster read_cluster_file(const std::filesystem::path& path) {
   const TomlSection top = TomlSection::read(path, schema);
   Cluster cluster{.model = top.text("model").value_or(""),
+                  .file = path,
                   .folder = path.parent_path(),
                   .rng_seed = top.integer("rng_seed", 0, max_seed),
                   .experts_used = top.integer("experts_used", 1, 1 << 16),
                   .default_context = true,
                   .default_streams = true,
                   .reserve_ram = gigabytes(top, "reserve_ram_gb")};
+  if (const auto timeout = top.number("failure_timeout_secs", least_failure_timeout.count(),
+                                      most_failure_timeout.count())) {
+    cluster.failure_timeout = Seconds(*timeout);
+  }
   Workload& workload = cluster.workload;
   workload.prompt_tokens = top.integer("seq", 1, max_context).value_or(workload.prompt_tokens);
   workload.reply_tokens = top.integer("gen", 0, max_context).value_or(workload.reply_tokens);

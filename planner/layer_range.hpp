@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <string>
 
@@ -13,6 +14,9 @@ struct LayerRange {
   int size() const { return end - begin; }
   bool empty() const { return end <= begin; }
   bool contains(int layer) const { return begin <= layer && layer < end; }
+  LayerRange overlap(LayerRange other) const {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
   std::string text() const { return std::to_string(begin) + ':' + std::to_string(end); }
 
   auto operator<=>(const LayerRange&) const = default;

@@ -117,6 +117,14 @@ std::string plan_table(const Plan& plan) {
   return table.text() + '\n' + found.text() + note_lines(plan.notes);
 }
 
+std::string route_summary(const Plan& plan) {
+  std::vector<std::string> stages;
+  stages.reserve(plan.stages.size());
+  for (const Stage& stage : plan.stages)
+    stages.push_back(fmt::format("{} ({})", stage.address.text(), stage.layers.text()));
+  return fmt::format("{}", fmt::join(stages, ", "));
+}
+
 std::string retirement_report(const Plan& before, const Retirement& retirement) {
   return fmt::format("Before\n{}\nAfter retiring {}\n{}\n{}", plan_table(before),
                      retirement.retired.text(), plan_table(retirement.plan),

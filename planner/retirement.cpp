@@ -4,6 +4,7 @@
 
 #include "planner/objective.hpp"
 #include "planner/pins.hpp"
+#include "planner/relief.hpp"
 
 namespace baton {
 namespace {
@@ -16,18 +17,6 @@ std::vector<const Stage*> stages_and_standbys(const Plan& plan) {
   return all;
 }
 
-BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
-  std::vector<LayerRange> held(nodes);
-  for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
-  return [held, &model](std::size_t node, LayerRange layers) {
-    const auto bytes = [&](LayerRange range) {
-      return range.empty() ? 0 : model.weight_bytes(range) - model.shared_bytes;
-    };
-    return bytes(layers) -
-           bytes({std::max(layers.begin, held[node].begin), std::min(layers.end, held[node].end)});
-  };
-}
-
 std::vector<Move> moves_between(const Plan& before, const Plan& after, const BytesToLoad& load) {
   std::vector<Move> moves;
   const std::vector<const Stage*> earlier = stages_and_standbys(before);
@@ -37,8 +26,7 @@ std::vector<Move> moves_between(const Plan& before, const Plan& after, const Byt
     Bytes left =
         load(stage->node, stage->layers);  // less than its parts, if they share a tied table
     for (const Stage& source : before.stages) {
-      const int begin = std::max(stage->layers.begin, source.layers.begin);
-      const int end = std::min(stage->layers.end, source.layers.end);
+      const auto [begin, end] = stage->layers.overlap(source.layers);
       for (const LayerRange missing : {LayerRange{begin, std::min(end, held.begin)},
                                        LayerRange{std::max(begin, held.end), end}}) {
         if (missing.empty()) continue;
@@ -54,25 +42,23 @@ std::vector<Move> moves_between(const Plan& before, const Plan& after, const Byt
 // The plan with a standby in its stage's place, unless that leaves a hop with no link.
 std::optional<Retirement> promoted(Retirement retirement, const Standby& standby,
                                    const Links& links, const Workload& workload) {
-  Stage& stage = *std::ranges::find(retirement.plan.stages, standby.backs, &Stage::address);
-  drain(retirement.cluster, stage.node, standby.stage.node);
+  drain(retirement.cluster, retirement.cluster.index_of(standby.backs), standby.stage.node);
   retirement.promoted = standby.stage.address;
-  stage = standby.stage;
-  std::erase_if(retirement.plan.standbys,
-                [&](const Standby& other) { return other.stage.node == stage.node; });
-  for (Standby& other : retirement.plan.standbys) {
-    if (other.backs == retirement.retired) other.backs = stage.address;
-  }
+  promote(retirement.plan, standby.stage.node);
   total_up(retirement.plan, links, workload);
   if (retirement.plan.seconds_per_token == impossible) return std::nullopt;
   return retirement;
 }
 
+void release_pins(Cluster& cluster) {
+  for (Node& node : cluster.nodes) node.layers.reset();
+  if (cluster.policy == Policy::manual) cluster.policy = Policy::automatic;
+}
+
 // Pins were written for the whole cluster. They go if the rest could not cover the model with them.
 bool release_pins_if_needed(Cluster& cluster, int layer_count) {
   if (unpinned_layers(cluster, layer_count).size() <= free_node_count(cluster)) return false;
-  for (Node& node : cluster.nodes) node.layers.reset();
-  if (cluster.policy == Policy::manual) cluster.policy = Policy::automatic;
+  release_pins(cluster);
   return true;
 }
 
@@ -83,6 +69,40 @@ void list_as_retired(Plan& plan, const Address& address) {
 }
 
 }  // namespace
+
+BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
+  std::vector<LayerRange> held(nodes);
+  for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
+  return [held, &model](std::size_t node, LayerRange layers) {
+    const auto bytes = [&](LayerRange range) {
+      return range.empty() ? 0 : model.weight_bytes(range) - model.shared_bytes;
+    };
+    return bytes(layers) - bytes(layers.overlap(held[node]));
+  };
+}
+
+std::variant<Plan, NoFit> plan_for_survivors(Cluster& cluster, std::span<const NodeCaps> caps,
+                                             const ModelCost& model, const Workload& workload,
+                                             const Plan& before) {
+  const BytesToLoad load = bytes_to_load(before, model, caps.size());
+  const bool released = release_pins_if_needed(cluster, model.layer_count());
+  auto outcome = replan(cluster, caps, model, workload, load);
+  if (auto* fit = std::get_if<Plan>(&outcome)) {
+    if (released)
+      fit->notes.emplace_back("the nodes' `layers` are set aside, as they now leave a gap");
+    return outcome;
+  }
+  release_pins(cluster);
+  cluster.policy = Policy::automatic;
+  for (Node& node : cluster.nodes) {
+    if (node.role == NodeRole::standby) node.role = NodeRole::active;
+    node.standby_for.reset();
+  }
+  outcome = replan(cluster, caps, model, workload, load);
+  if (auto* fit = std::get_if<Plan>(&outcome))
+    fit->notes.emplace_back("the nodes' roles and `layers` are set aside, so that the model fits");
+  return outcome;
+}
 
 Cluster without_node(Cluster cluster, std::size_t node, int layer_count) {
   cluster.nodes.at(node).role = NodeRole::draining;
@@ -109,18 +129,13 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
     result = std::move(*relieved);
   } else {
     drain(result.cluster, node, std::nullopt);
-    const bool released = release_pins_if_needed(result.cluster, model.layer_count());
-    const BytesToLoad load = bytes_to_load(before, model, caps.size());
-    auto after = replan(result.cluster, caps, model, workload, load);
+    auto after = plan_for_survivors(result.cluster, caps, model, workload, before);
     if (auto* no_fit = std::get_if<NoFit>(&after)) {
       no_fit->message = fmt::format("without {}, {}", address.text(), no_fit->message);
       return std::move(*no_fit);
     }
     result.plan = std::get<Plan>(std::move(after));
-    result.moves = moves_between(before, result.plan, load);
-    if (released) {
-      result.plan.notes.emplace_back("the nodes' `layers` are set aside, as they now leave a gap");
-    }
+    result.moves = moves_between(before, result.plan, bytes_to_load(before, model, caps.size()));
   }
   list_as_retired(result.plan, address);
   return result;

@@ -31,6 +31,15 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
                                        const ModelCost& model, const Workload& workload,
                                        const Plan& before, const Address& address);
 
+// Replans a cluster whose lost nodes are draining, moving few bytes. Pins that leave a gap are set
+// aside in `cluster`, and so are all pins and standbys' roles if nothing fits otherwise.
+std::variant<Plan, NoFit> plan_for_survivors(Cluster& cluster, std::span<const NodeCaps> caps,
+                                             const ModelCost& model, const Workload& workload,
+                                             const Plan& before);
+
+// Counts the weights that a node did not hold under `before`. It borrows the model.
+BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes);
+
 // The cluster to plan when a node is gone and there is no earlier plan to start from.
 Cluster without_node(Cluster cluster, std::size_t node, int layer_count);
 

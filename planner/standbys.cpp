@@ -9,14 +9,6 @@ namespace {
 
 constexpr std::size_t max_substitutes = 8;
 
-bool add_standby(Plan& plan, const Situation& situation, std::size_t node, const Stage& backed) {
-  std::optional<Stage> mirror = situation.stage_on(node, backed.layers);
-  if (!mirror) return false;
-  mirror->rank = backed.rank;
-  plan.standbys.push_back({std::move(*mirror), backed.address});
-  return true;
-}
-
 // Whether `node` has links to the stage's neighbours.
 bool can_stand_in(const Plan& plan, const Links& links, std::size_t node, const Stage& stage) {
   return std::ranges::none_of(plan.stages, [&](const Stage& other) {
@@ -60,6 +52,14 @@ std::vector<double> values_without(const Plan& plan, const Scorer& scorer) {
 }
 
 }  // namespace
+
+bool add_standby(Plan& plan, const Situation& situation, std::size_t node, const Stage& backed) {
+  std::optional<Stage> mirror = situation.stage_on(node, backed.layers);
+  if (!mirror) return false;
+  mirror->rank = backed.rank;
+  plan.standbys.push_back({std::move(*mirror), backed.address});
+  return true;
+}
 
 void add_standbys(Plan& plan, const Scorer& scorer) {
   const Situation& situation = scorer.situation;

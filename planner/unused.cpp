@@ -110,7 +110,8 @@ std::string why_unused(const Scorer& scorer, const Tryout& tryout, std::span<con
                        std::size_t node) {
   const Situation& situation = scorer.situation;
   const Cluster& cluster = situation.cluster;
-  if (cluster.nodes[node].role == NodeRole::draining) return "draining";
+  if (cluster.nodes[node].role == NodeRole::draining)
+    return cluster.nodes[node].retired ? "retired" : "draining";
   if (cluster.nodes[node].role == NodeRole::standby) {
     return "a standby too small for any stage that it has links for";
   }

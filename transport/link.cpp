@@ -69,7 +69,7 @@ asio::awaitable<void> Link::connect(Address address) {
   const std::string port = std::to_string(address.port);
   const auto found = co_await resolver.async_resolve(address.host, port,
                                                      tcp::resolver::numeric_service, into(error));
-  if (error) throw LinkError(mailbox_.peer(), "cannot find that host: " + error.message());
+  if (error) throw Unreachable(mailbox_.peer(), "cannot find that host: " + error.message());
   bool refused = false;
   for (const auto& entry : found) {
     if (aborted_) break;
@@ -79,7 +79,7 @@ asio::awaitable<void> Link::connect(Address address) {
     refused = refused || error == asio::error::connection_refused;
   }
   if (refused) throw NobodyListens(mailbox_.peer(), "nothing listens there; start `baton worker`");
-  throw LinkError(mailbox_.peer(), "cannot connect: " + error.message());
+  throw Unreachable(mailbox_.peer(), "cannot connect: " + error.message());
 }
 
 // A failed handshake cannot carry a reason. So the client ends its half of the socket, and a baton
@@ -108,7 +108,7 @@ asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
   stream_.next_layer().set_option(tcp::no_delay(true), error);
   co_await stream_.async_handshake(asio::ssl::stream_base::client, into(error));
   if (is_end(error))
-    throw LinkError(mailbox_.peer(), "hung up at once; is a worker running behind this address?");
+    throw Unreachable(mailbox_.peer(), "hung up at once; is a worker running behind this address?");
   if (error || !peer_holds_key(stream_.native_handle())) {
     const bool was_refused = ERR_GET_REASON(error.value()) >= SSL_AD_REASON_OFFSET;
     std::string answer;

@@ -19,10 +19,16 @@ class LinkError : public Error {
   std::size_t peer_length_;
 };
 
-// The host answered, and nothing listens on that port.
-class NobodyListens : public LinkError {
+// No baton answered a call, as opposed to one that refused it.
+class Unreachable : public LinkError {
  public:
   using LinkError::LinkError;
+};
+
+// The host answered, and nothing listens on that port.
+class NobodyListens : public Unreachable {
+ public:
+  using Unreachable::Unreachable;
 };
 
 }  // namespace baton

@@ -6,15 +6,17 @@ namespace baton {
 namespace {
 
 asio::awaitable<void> dial_link(Reactor& reactor, Address address, std::string label,
-                                std::promise<Connection> promise) {
+                                std::stop_token stop, std::promise<Connection> promise) {
   auto link = std::make_shared<Link>(reactor, asio::ip::tcp::socket(reactor.io), address.text());
+  const std::stop_callback on_stop(
+      stop, [&] { asio::post(reactor.io, [link] { link->abort("the call was given up"); }); });
   bool expired = false;
   // The deadline answers by itself, because a name look-up cannot be interrupted.
   const Deadline deadline(reactor, [&] {
     const std::string cause = "no answer within " + format_duration(reactor.options.timeout);
     expired = true;
     link->abort(cause);
-    promise.set_exception(std::make_exception_ptr(LinkError(address.text(), cause)));
+    promise.set_exception(std::make_exception_ptr(Unreachable(address.text(), cause)));
   });
   try {
     co_await link->open_as_client(address, std::move(label));
@@ -32,11 +34,14 @@ Network::Network(const ClusterKey& key, NetworkOptions options)
 // The thread ends once every closed link has sent what it had queued.
 Network::~Network() { reactor_->keep_running.reset(); }
 
-std::future<Connection> Network::dial(const Address& address, std::string label) {
+std::future<Connection> Network::dial(const Address& address, std::string label,
+                                      std::stop_token stop) {
   std::promise<Connection> promise;
   auto future = promise.get_future();
-  asio::co_spawn(reactor_->io, dial_link(*reactor_, address, std::move(label), std::move(promise)),
-                 asio::detached);
+  asio::co_spawn(
+      reactor_->io,
+      dial_link(*reactor_, address, std::move(label), std::move(stop), std::move(promise)),
+      asio::detached);
   return future;
 }
 

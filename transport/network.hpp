@@ -2,6 +2,7 @@
 
 #include <future>
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "base/address.hpp"
@@ -31,8 +32,9 @@ class Network {
 
   // Connects, proves the key both ways and compares versions. The future is ready within the
   // timeout, and throws LinkError. A labelled connection waits at the other side for
-  // Listener::claim().
-  std::future<Connection> dial(const Address& address, std::string label = {});
+  // Listener::claim(). A stop fails a call that is still being made.
+  std::future<Connection> dial(const Address& address, std::string label = {},
+                               std::stop_token stop = {});
 
   Seconds timeout() const;
 

@@ -1,13 +1,9 @@
 #include "runtime/api/api_server.hpp"
 
-#include <condition_variable>
-
 #include "runtime/api/request_body.hpp"
 
 namespace baton {
 namespace {
-
-constexpr Seconds failure_check_interval{0.5};
 
 template <CompletionKind kind>
 HttpResponse completions(const Service& service, const HttpRequest& request) {
@@ -103,16 +99,12 @@ HttpResponse route(const Service& service, const HttpRequest& request) {
   return response;
 }
 
-// The pipeline's failure, or nothing if `stop` comes first.
-std::optional<std::string> wait_for_failure(const Engine& engine, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any stopped;
-  while (!stop.stop_requested()) {
-    if (auto failure = engine.status().failure) return failure;
-    stopped.wait_for(lock, stop, failure_check_interval, [] { return false; });
-  }
-  return std::nullopt;
+void wait_for_either(const std::stop_token& first, const std::stop_token& second) {
+  BlockingQueue<bool> stopped;
+  const auto notify = [&] { stopped.push(true); };
+  const std::stop_callback on_first(first, notify);
+  const std::stop_callback on_second(second, notify);
+  stopped.pop();
 }
 
 }  // namespace
@@ -127,10 +119,10 @@ void ApiServer::serve(Pipeline& pipeline, const ServedModel& model, const std::s
   const Service service{engine, model, metrics_, stop, options_.keep_alive};
   http_.reserve_connections(model.workload.streams + options_.queue_limit);
   service_ = &service;
-  const std::optional<std::string> failure = wait_for_failure(engine, stop);
+  wait_for_either(engine.broken(), stop);
   http_.stop();
   service_ = nullptr;
-  if (failure) throw Error("{}", *failure);
+  if (engine.broken().stop_requested()) throw Error("{}", *engine.status().failure);
 }
 
 HttpResponse ApiServer::answer(const HttpRequest& request) {

@@ -39,6 +39,8 @@ std::string Metrics::text(const EngineStatus& engine) const {
   single("generated_tokens_total", counts.generated_tokens, "Tokens of replies.");
   single("drafted_tokens_total", counts.drafted_tokens, "Tokens guessed by speculation.");
   single("accepted_tokens_total", counts.accepted_tokens, "Guessed tokens that the model chose.");
+  single("recomputed_tokens_total", counts.recomputed_tokens, "Tokens whose cache was lost.");
+  single("up", engine.failure ? 0 : 1, "Whether requests are taken.");
   family("stage_busy_seconds_total", "counter", "Time spent computing, by stage in layer order.");
   for (std::size_t stage = 0; stage < engine.stage_busy.size(); ++stage) {
     sample(fmt::format("{{stage=\"{}\"}}", stage), engine.stage_busy[stage].count());

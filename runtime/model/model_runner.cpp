@@ -186,10 +186,9 @@ class ModelRunner::Stage {
   std::vector<float> downloaded_;
 };
 
-ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec,
-                         const std::stop_token& stop)
+ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec)
     : ModelRunner(borrowing_store(source), spec) {
-  load(stop, {});
+  load({}, {});
 }
 
 ModelRunner::ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec)

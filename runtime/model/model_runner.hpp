@@ -15,7 +15,7 @@ class ModelRunner final : public BlockRunner {
  public:
   // Loads at once, and shares nothing. `source` must outlive the runner. Throws InputError for a
   // model it cannot run, and Error as load() does.
-  ModelRunner(const TensorSource& source, const BlockSpec& spec, const std::stop_token& stop = {});
+  ModelRunner(const TensorSource& source, const BlockSpec& spec);
 
   // Only declares: see ModelBlocks.
   ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec);

@@ -1,27 +1,44 @@
 baton_library(runtime
+  assignments.cpp
   benchmark.cpp
+  block_loader.cpp
+  cache_exchange.cpp
+  cache_ledger.cpp
+  cache_piece.cpp
+  cache_store.cpp
   cluster_probe.cpp
+  coordinator.cpp
   deployment.cpp
   drafter.cpp
   engine.cpp
   fleet.cpp
+  handover.cpp
   link_meter.cpp
   local_worker.cpp
   messages.cpp
   model_drafter.cpp
   model_location.cpp
+  peer_links.cpp
+  petitions.cpp
   pipeline.cpp
   probe_cache.cpp
+  recovery.cpp
+  recruiter.cpp
   request.cpp
+  retired_nodes.cpp
+  roster.cpp
   scheduler.cpp
   slots.cpp
   speculation.cpp
+  stage_host.cpp
   stage_meter.cpp
   stage_runner.cpp
+  stage_service.cpp
+  standbys.cpp
   step.cpp
   survey.cpp
   worker.cpp
   worker_session.cpp)
 target_link_libraries(baton_runtime
   PUBLIC baton::import baton::model baton::text baton::transport
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)

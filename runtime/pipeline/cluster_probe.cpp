@@ -36,6 +36,21 @@ std::vector<std::size_t> senders(const std::vector<NodePair>& pairs) {
   return nodes;
 }
 
+// What a worker holds for an earlier plan is there for the next.
+void count_as_free(NodeCaps& caps, const StageStatus& stage) {
+  const Bytes in_ram = std::min(stage.planned_bytes, stage.resident_bytes);
+  caps.ram_available_bytes += in_ram;
+  for (DeviceCaps& device : caps.devices) {
+    const auto held = stage.planned_gpu_bytes.find(device.name);
+    if (device.shares_ram) {
+      device.free_bytes += in_ram;
+    } else if (held != stage.planned_gpu_bytes.end() &&
+               stage.state != StageStatus::State::loading) {
+      device.free_bytes += held->second;
+    }
+  }
+}
+
 }  // namespace
 
 ClusterProbe::ClusterProbe(Fleet& fleet, const ClusterProbeOptions& options,
@@ -89,7 +104,13 @@ void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector
       cache_.add_speeds(node_key(node), measured);
     }
   }
+  for (const std::size_t node : fleet_.nodes()) fleet_.send(node, AskStatus{});
+  const auto stages = fleet_.gather<StageStatus>(fleet_.nodes(), probe_timeout);
   for (auto& [node, fresh] : ask(fleet_.nodes(), Seconds(0))) {
+    for (const auto& [other, stage] : stages) {
+      if (fleet_.welcome(other).machine == fleet_.welcome(node).machine)
+        count_as_free(fresh, stage);
+    }
     caps[node] = cache_.steadied(node_key(node), std::move(fresh));
   }
 }
@@ -97,7 +118,7 @@ void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector
 void ClusterProbe::measure_links(std::vector<NodeCaps>& caps) {
   const std::vector<std::size_t> nodes = fleet_.nodes();
   const auto address = [&](std::size_t node) { return fleet_.cluster().nodes[node].address; };
-  // As in a process group, a loopback node makes the call whichever way the data goes.
+  // As between stages, a loopback node makes the call whichever way the data goes.
   const auto call_for = [&](const NodePair& sample) {
     const auto [from, to] = NodePair(nodes[sample.first], nodes[sample.second]);
     const bool turned = address(to).is_loopback() && !address(from).is_loopback();

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/deployment.hpp"
 
 #include "runtime/model/model_runner.hpp"
+#include "runtime/pipeline/retired_nodes.hpp"
 
 namespace baton {
 
@@ -10,9 +11,15 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
     : vocabulary_(check_model(model, workload)) {
   fleet_.emplace(network, cluster, options);
   fleet_->open_model(model);
-  plan_ = Survey(*fleet_, model.index(), workload, probing).plan();
+  fleet_->claim();
+  Survey survey(*fleet_, model.index(), workload, probing);
+  const Plan plan = survey.plan();
+  PipelineOptions running{
+      Succession{cluster, std::move(survey.caps), std::move(survey.model), workload}, probing};
+  if (!cluster.file.empty())
+    running.keep_retired = std::bind_front(write_retirements, cluster.file);
   const Instant start = Clock::now();
-  pipeline_.emplace(*fleet_, plan_, workload);
+  pipeline_.emplace(*fleet_, plan, workload, std::move(running));
   load_time_ = Clock::now() - start;
 }
 

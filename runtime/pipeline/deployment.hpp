@@ -6,14 +6,14 @@
 namespace baton {
 
 // The whole way from a cluster and a GGUF to a running pipeline: check the model, greet every
-// node, compare their copies, probe, plan and load. Throws Error if the model does not fit.
+// node, compare their copies, claim, probe, plan and load. Throws Error if the model does not fit.
 class Deployment {
  public:
   Deployment(Network& network, const Cluster& cluster, const TensorSource& model,
              const Workload& workload, const FleetOptions& options = {},
              const ClusterProbeOptions& probing = {});
 
-  const Plan& plan() const { return plan_; }
+  const Plan& plan() const { return pipeline_->recovery().plan(); }
   Pipeline& pipeline() { return *pipeline_; }
   std::int64_t vocabulary() const { return vocabulary_; }
 
@@ -23,7 +23,6 @@ class Deployment {
  private:
   std::int64_t vocabulary_;
   std::optional<Fleet> fleet_;
-  Plan plan_;
   std::optional<Pipeline> pipeline_;
   Seconds load_time_{};
 };

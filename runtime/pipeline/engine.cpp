@@ -49,6 +49,18 @@ EngineStatus Engine::status() const {
   return status_;
 }
 
+void Engine::deliver(const PipelineEvent& event) {
+  if (const auto* failed = std::get_if<Failed>(&event)) {
+    if (auto reply = replies_.extract(failed->request))
+      reply.mapped()->events_.push(Error("{}", failed->why));
+  } else if (const auto* generated = std::get_if<Generated>(&event)) {
+    const auto reply = replies_.find(generated->request);
+    if (reply == replies_.end()) return;
+    reply->second->events_.push(*generated);
+    if (generated->finish != Finish::no) replies_.erase(reply);
+  }
+}
+
 void Engine::drive(const std::stop_token& stop) try {
   Scheduler& scheduler = pipeline_.scheduler();
   while (!stop.stop_requested()) {
@@ -60,17 +72,15 @@ void Engine::drive(const std::stop_token& stop) try {
     status_.counts = scheduler.counts();
     status_.stage_busy = pipeline_.stage_busy();
 
-    const auto* generated = event ? std::get_if<Generated>(&*event) : nullptr;
-    const auto reply = generated != nullptr ? replies_.find(generated->request) : replies_.end();
-    if (reply == replies_.end()) continue;
-    reply->second->events_.push(*generated);
-    if (generated->finish != Finish::no) replies_.erase(reply);
+    status_.failure = pipeline_.recovery().outage();
+    if (event) deliver(*event);
   }
 } catch (const std::exception& error) {
   const std::scoped_lock lock(mutex_);
   status_.failure = error.what();
   for (const auto& [id, reply] : std::exchange(replies_, {}))
     reply->events_.push(Error("{}", error.what()));
+  broken_.request_stop();
 }
 
 }  // namespace baton

@@ -17,7 +17,7 @@ class QueueFull : public Error {
 };
 
 struct EngineStatus {
-  std::optional<std::string> failure;  // why the pipeline has stopped, naming the node
+  std::optional<std::string> failure;  // why requests are refused for now, naming the node
   SchedulerCounts counts;
   std::vector<Seconds> stage_busy;  // computing since the start, in layer order
 };
@@ -33,7 +33,7 @@ class Engine {
     ~Reply();
 
     // The next token; the last one has a `finish`. Nothing if the deadline passes first. Throws
-    // Error if the pipeline has failed.
+    // Error if the request has failed.
     std::optional<Generated> next(Instant deadline);
 
    private:
@@ -49,12 +49,16 @@ class Engine {
   Engine(Pipeline& pipeline, int queue_limit);
   ~Engine();
 
-  // Throws InputError for a bad request, QueueFull, or Error if the pipeline has failed.
+  // Throws InputError for a bad request, QueueFull, or Error while no pipeline can run.
   std::unique_ptr<Reply> submit(Request request);
 
   EngineStatus status() const;
 
+  // Is stopped if the coordinator itself fails, which is for good.
+  std::stop_token broken() const { return broken_.get_token(); }
+
  private:
+  void deliver(const PipelineEvent& event);
   void drive(const std::stop_token& stop);
 
   Pipeline& pipeline_;
@@ -65,6 +69,7 @@ class Engine {
   std::map<RequestId, Reply*> replies_;  // of the unfinished requests
   RequestId next_id_ = 0;
   EngineStatus status_;
+  std::stop_source broken_;
   std::jthread thread_;
 };
 

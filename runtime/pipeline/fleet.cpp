@@ -3,65 +3,114 @@
 #include <algorithm>
 #include <set>
 
+#include "base/pause.hpp"
+
 namespace baton {
 namespace {
 
 // A dead worker is noticed within the network's timeout. These bound one that lives but is stuck.
 constexpr Seconds greeting_timeout{30};
+constexpr Seconds claim_timeout{600};       // it may be finishing another's steps
 constexpr Seconds open_timeout{24 * 3600};  // it may be downloading
 
-// How long a report about a neighbour waits for word from the neighbour itself.
-constexpr Seconds blame_delay{1};
+// A coordinator that has just ended may not have been missed yet.
+constexpr Seconds busy_patience{1};
+constexpr Seconds busy_retry_delay{0.05};
 
 bool share_cores(const Welcome& a, const Welcome& b) {
   return a.machine == b.machine && std::ranges::find_first_of(a.cpus, b.cpus) != a.cpus.end();
 }
 
+std::string explain(const Fleet::Member& member, const LinkError& loss) {
+  const std::string death = member.process ? member.process->cause_of_death(Seconds(0.05)) : "";
+  if (!death.empty()) return "the worker ended: " + death;
+  if (member.process || !member.welcome.attached) return std::string(loss.cause());
+  return "lost a worker that another baton command had started for itself; to share one, start "
+         "`baton worker`";
+}
+
+Answer answer_while_starting(const Petition& petition) {
+  if (petition.what != Petition::For::status)
+    return {petition.asker, Answer::Outcome::refused, "the coordinator is still starting"};
+  return {petition.asker, Answer::Outcome::granted, "coordinator: starting\n",
+          R"({"state":"starting","detail":"","retired":[]})"};
+}
+
 }  // namespace
 
 Fleet::Fleet(Network& network, Cluster cluster, FleetOptions options)
-    : cluster_(std::move(cluster)), options_(std::move(options)) {
-  connect(network);
+    : network_(network),
+      cluster_(std::move(cluster)),
+      options_(std::move(options)),
+      on_stop_(options_.stop, [this] { wake(); }) {
+  connect();
   greet();
 }
 
-void Fleet::connect(Network& network) {
+void Fleet::connect() {
   std::map<std::size_t, std::future<Connection>> calls;
   for (std::size_t node = 0; node < cluster_.nodes.size(); ++node) {
     const Node& listed = cluster_.nodes[node];
-    if (listed.assumed || listed.role == NodeRole::draining) continue;
-    calls.emplace(node, network.dial(listed.address));
+    if (listed.assumed || listed.role == NodeRole::draining || listed.retired) continue;
+    calls.emplace(node, network_.dial(listed.address, {}, options_.stop));
   }
   for (auto& [node, call] : calls) {
-    members_.emplace(node, reach(network, cluster_.nodes[node].address, std::move(call)))
-        .first->second.connection.subscribe(
-            [this, from = node](Arrival arrival) { inbox_.push({from, std::move(arrival)}); });
+    try {
+      add(node, reach(cluster_.nodes[node].address, std::move(call)));
+    } catch (const Unreachable& error) {
+      absences_[node] = error.cause();
+      if (!options_.tolerates_absence || absences_.size() == calls.size()) throw;
+    }
   }
 }
 
-Fleet::Member Fleet::reach(Network& network, const Address& address,
-                           std::future<Connection> call) const {
+Fleet::Member Fleet::reach(const Address& address, std::future<Connection> call) const {
+  const auto answered = [](std::future<Connection> of) {
+    return std::make_unique<Connection>(of.get());
+  };
   try {
-    return {nullptr, call.get()};
+    return {nullptr, answered(std::move(call))};
   } catch (const NobodyListens&) {
     if (!address.is_loopback() || options_.worker_program.empty()) throw;
   }
   try {
-    return {nullptr, network.dial(address).get()};  // an earlier node's worker, by another name
+    // An earlier node's worker, by another name.
+    return {nullptr, answered(network_.dial(address))};
   } catch (const NobodyListens&) {
     return {std::make_unique<LocalWorker>(options_.worker_program, address),
-            network.dial(address).get()};
+            answered(network_.dial(address))};
+  }
+}
+
+void Fleet::check_is_new(std::size_t node, const Welcome& welcome) const {
+  for (const auto& [other, member] : members_) {
+    if (welcome.worker != 0 && member.welcome.worker == welcome.worker)
+      throw InputError("{} and {} are the same worker", name(other), name(node));
   }
 }
 
 void Fleet::greet() {
   for (const std::size_t node : nodes()) send(node, Hello{});
-  std::map<std::uint64_t, std::size_t> node_of_worker;
   for (auto& [node, welcome] : gather<Welcome>(nodes(), greeting_timeout)) {
-    const auto [first, is_new] = node_of_worker.emplace(welcome.worker, node);
-    if (!is_new) throw InputError("{} and {} are the same worker", name(first->second), name(node));
+    check_is_new(node, welcome);
     members_.at(node).welcome = std::move(welcome);
   }
+}
+
+void Fleet::add(std::size_t node, Member member) {
+  check_is_new(node, member.welcome);
+  member.line = ++lines_;
+  member.connection->subscribe([this, node, line = lines_](Arrival arrival) {
+    inbox_.push({node, line, std::move(arrival)});
+  });
+  members_[node] = std::move(member);
+}
+
+Fleet::Member Fleet::remove(std::size_t node) {
+  auto found = members_.extract(node);
+  if (!found) return {};
+  found.mapped().connection->subscribe([](const Arrival&) {});
+  return std::move(found.mapped());
 }
 
 std::vector<std::size_t> Fleet::nodes() const {
@@ -82,14 +131,27 @@ ModelLocation Fleet::location_for(std::size_t node, const std::filesystem::path&
 }
 
 void Fleet::open_model(const TensorSource& model) {
-  const std::filesystem::path& file = model.index().files.front();
-  for (const std::size_t node : nodes()) send(node, OpenModel{location_for(node, file)});
-  const std::string ours = model.fingerprint();
+  open_model({model.index().files.front(), model.fingerprint()});
+}
+
+void Fleet::open_model(ModelCopy ours) {
+  for (const std::size_t node : nodes()) send(node, OpenModel{location_for(node, ours.file)});
   for (const auto& [node, theirs] : gather<ModelOpened>(nodes(), open_timeout)) {
-    if (theirs.fingerprint == ours) continue;
+    if (theirs.fingerprint == ours.fingerprint) continue;
     throw Error("{}: has a different model: its {} has fingerprint {}, and our {} has {}",
-                name(node), theirs.path, theirs.fingerprint, file.string(), ours);
+                name(node), theirs.path, theirs.fingerprint, ours.file.string(), ours.fingerprint);
   }
+  model_ = std::move(ours);
+}
+
+void Fleet::ask_to_claim(std::size_t node) {
+  send(node, Claim{identity_, cluster_.failure_timeout.count()});
+  members_.at(node).connection->set_timeout(cluster_.failure_timeout);
+}
+
+void Fleet::claim() {
+  for (const std::size_t node : nodes()) ask_to_claim(node);
+  gather<Claimed>(nodes(), claim_timeout);
 }
 
 int Fleet::threads(std::size_t node) const {
@@ -101,94 +163,72 @@ int Fleet::threads(std::size_t node) const {
   return std::max(1, own.threads / std::max(1, static_cast<int>(sharers)));
 }
 
-void Fleet::keep_only(const std::vector<std::size_t>& nodes) {
-  std::erase_if(members_,
-                [&](const auto& member) { return std::ranges::count(nodes, member.first) == 0; });
-}
-
 void Fleet::send(std::size_t node, const Message& message, std::uint32_t epoch) {
+  const Member& member = members_.at(node);
   try {
-    members_.at(node).connection.send(encode(message, epoch));
-  } catch (const LinkError&) {
-    // This node may only have lost a neighbour. What has arrived says where the failure began, and
-    // receive() throws it; a wake() among the arrivals must not end the search.
-    for (const Instant deadline = after(blame_delay); Clock::now() < deadline;) receive(deadline);
-    throw;
+    member.connection->send(encode(message, epoch));
+  } catch (const LinkError& error) {
+    inbox_.push({node, member.line, error});
   }
 }
 
-LinkError Fleet::explain(const Member& member, const LinkError& loss) {
-  const std::string death = member.process ? member.process->cause_of_death() : "";
-  if (!death.empty()) return {loss.peer(), "the worker ended: " + death};
-  if (member.process || !member.welcome.attached) return loss;
-  return {loss.peer(),
-          "lost a worker that another baton command had started for itself; to share one, start "
-          "`baton worker`"};
-}
-
-std::optional<Fleet::Received> Fleet::next_message(Instant deadline) {
-  while (auto next = inbox_.pop(deadline)) {
-    const auto& [node, arrival] = *next;
-    if (node == nobody) break;
-    const auto member = members_.find(node);
-    if (member == members_.end()) continue;
-    if (const auto* lost = std::get_if<LinkError>(&arrival)) {
-      throw explain(member->second, *lost);
-    }
-    const auto& frame = std::get<Frame>(arrival);
+std::optional<NodeEvent> Fleet::listen(Instant deadline) {
+  for (auto next = inbox_.pop(deadline); next && next->line != 0; next = inbox_.pop(deadline)) {
+    const auto member = members_.find(next->node);
+    if (member == members_.end() || member->second.line != next->line) continue;
+    if (const auto* loss = std::get_if<LinkError>(&next->arrival))
+      return Lost{next->node, explain(member->second, *loss)};
+    const auto& frame = std::get<Frame>(next->arrival);
     try {
-      return Received{node, frame.epoch, decode(frame)};
+      return Received{next->node, frame.epoch, decode(frame)};
     } catch (const Error& error) {
-      throw LinkError(name(node), error.what());
+      return Lost{next->node, error.what()};
     }
   }
   return std::nullopt;
 }
 
-std::optional<Fleet::Received> Fleet::receive(Instant deadline) {
-  auto received = next_message(deadline);
-  if (const auto* failure = received ? std::get_if<Failure>(&received->message) : nullptr) {
-    fail(received->node, *failure);
+// Deals with whatever may come between a request and its answer. False for anything else.
+bool Fleet::set_aside(const Received& received, Instant busy_until) {
+  const auto& [node, epoch, message] = received;
+  if (const auto* working = std::get_if<Working>(&message)) {
+    const std::string what = fmt::format("{} is {}", name(node), working->what);
+    if (options_.progress) options_.progress(what, working->done, working->total);
+  } else if (const auto* petition = std::get_if<Petition>(&message)) {
+    send(node, answer_while_starting(*petition));
+  } else if (const auto* failure = std::get_if<Failure>(&message)) {
+    if (failure->cause == Failure::Cause::input)
+      throw InputError("{}: {}", name(node), failure->message);
+    if (failure->cause != Failure::Cause::busy || Clock::now() > busy_until)
+      throw LinkError(name(node), failure->message);
+    pause_for(busy_retry_delay, options_.stop);
+    ask_to_claim(node);
+  } else if (std::holds_alternative<Leaving>(message)) {
+    throw LinkError(name(node), "the worker is stopping");
+  } else {
+    return std::holds_alternative<Heartbeat>(message);
   }
-  return received;
-}
-
-// One failure brings down the whole chain. Each stage that only lost a neighbour is set aside, so
-// that the error names the node where it began.
-void Fleet::fail(std::size_t node, const Failure& failure) {
-  if (failure.cause == Failure::Cause::input)
-    throw InputError("{}: {}", name(node), failure.message);
-  if (failure.cause != Failure::Cause::neighbour) throw LinkError(name(node), failure.message);
-  members_.erase(node);
-  const Instant deadline = after(blame_delay);
-  while (!members_.empty() && Clock::now() < deadline) {
-    const auto next = next_message(deadline);
-    const auto* other = next ? std::get_if<Failure>(&next->message) : nullptr;
-    if (other == nullptr) continue;
-    if (other->cause != Failure::Cause::neighbour) fail(next->node, *other);
-    members_.erase(next->node);
-  }
-  throw LinkError(name(node), "cannot reach " + failure.message);
+  return true;
 }
 
 std::map<std::size_t, Message> Fleet::gather(const std::vector<std::size_t>& nodes,
                                              std::size_t kind, Seconds timeout) {
   std::map<std::size_t, Message> replies;
   std::set<std::size_t> waiting(nodes.begin(), nodes.end());
+  const Instant busy_until = after(busy_patience);
   for (const Instant deadline = after(timeout); !waiting.empty();) {
-    auto received = receive(deadline);
-    if (!received) {
+    std::optional<NodeEvent> event = listen(deadline);
+    if (!event) {
       throw LinkError(name(*waiting.begin()), "no reply within " + format_duration(timeout));
     }
-    if (const auto* working = std::get_if<Working>(&received->message)) {
-      const std::string what = fmt::format("{} is {}", name(received->node), working->what);
-      if (options_.progress) options_.progress(what, working->done, working->total);
-      continue;
+    if (const auto* lost = std::get_if<Lost>(&*event))
+      throw LinkError(name(lost->node), lost->cause);
+    auto& received = std::get<Received>(*event);
+    if (set_aside(received, busy_until)) continue;
+    if (received.message.index() != kind || waiting.erase(received.node) == 0) {
+      throw LinkError(name(received.node), "answered out of turn");
     }
-    if (received->message.index() != kind || waiting.erase(received->node) == 0) {
-      throw LinkError(name(received->node), "answered out of turn");
-    }
-    replies.emplace(received->node, std::move(received->message));
+    replies.emplace(received.node, std::move(received.message));
   }
   return replies;
 }

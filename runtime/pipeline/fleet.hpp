@@ -5,10 +5,11 @@
 #include <optional>
 
 #include "base/blocking_queue.hpp"
+#include "base/random_id.hpp"
 #include "planner/cluster.hpp"
 #include "runtime/model/tensor_source.hpp"
 #include "runtime/pipeline/local_worker.hpp"
-#include "runtime/pipeline/messages.hpp"
+#include "runtime/pipeline/node_events.hpp"
 #include "transport/network.hpp"
 
 namespace baton {
@@ -16,20 +17,44 @@ namespace baton {
 struct FleetOptions {
   // The `baton` program that gives a worker to each loopback node where nothing listens.
   std::filesystem::path worker_program;
-  Progress progress;  // of the workers' own downloads
+  Progress progress;               // of the workers' own downloads
+  bool tolerates_absence = false;  // it starts without the nodes that cannot be reached
+  std::stop_token stop;            // fails any wait for an answer
+
+  // Gets a line for each notable event, from any thread.
+  std::function<void(std::string_view)> log = [](std::string_view) {};
+};
+
+struct ModelCopy {
+  std::filesystem::path file;
+  std::string fingerprint;
 };
 
 // A coordinator's connections to the workers of a cluster. Nodes are numbered as in the cluster.
-// Whatever goes wrong with any of them is thrown as one error that names it. Not thread-safe.
+// Whatever goes wrong while it waits for answers is thrown as one error that names the node. Not
+// thread-safe.
 class Fleet {
  public:
-  // Greets every node that is neither assumed nor draining.
+  struct Member {
+    std::unique_ptr<LocalWorker> process;
+    std::unique_ptr<Connection> connection;
+    Welcome welcome;
+    std::uint64_t line = 0;  // tells its arrivals from an earlier connection's
+  };
+
+  // Greets every node that is not assumed, draining or retired.
   Fleet(Network& network, Cluster cluster, FleetOptions options = {});
 
+  Network& network() const { return network_; }
   const Cluster& cluster() const { return cluster_; }
+  const FleetOptions& options() const { return options_; }
+  const std::optional<ModelCopy>& model() const { return model_; }
 
   // The nodes that have a worker.
   std::vector<std::size_t> nodes() const;
+
+  // Those that could not be reached at the start, and why.
+  const std::map<std::size_t, std::string>& absences() const { return absences_; }
 
   std::string name(std::size_t node) const { return cluster_.nodes[node].address.text(); }
   const Welcome& welcome(std::size_t node) const { return members_.at(node).welcome; }
@@ -38,24 +63,27 @@ class Fleet {
 
   // Has every worker open its copy of the model, and checks that it is this one.
   void open_model(const TensorSource& model);
+  void open_model(ModelCopy ours);
+
+  // Makes the workers this coordinator's, for as long as the fleet lasts. It follows open_model().
+  void claim();
+  void ask_to_claim(std::size_t node);
 
   // The node's setting, else its worker's, else an equal share of the cores it has with others.
   int threads(std::size_t node) const;
 
-  // Lets go of every node but these.
-  void keep_only(const std::vector<std::size_t>& nodes);
+  // Throws InputError if the worker is a member already, under another address.
+  void add(std::size_t node, Member member);
+  Member remove(std::size_t node);  // an empty one if the node has none
 
+  // A failure to send is heard later, as the loss of the node.
   void send(std::size_t node, const Message& message, std::uint32_t epoch = 0);
 
-  struct Received {
-    std::size_t node;
-    std::uint32_t epoch;
-    Message message;
-  };
-  std::optional<Received> receive(Instant deadline);
+  // The next message or loss. Nothing at the deadline, or after wake().
+  std::optional<NodeEvent> listen(Instant deadline);
 
-  // Makes a receive(), now or next, return nothing. Any thread may call this one.
-  void wake() { inbox_.push({nobody, Frame{}}); }
+  // Any thread may call this one.
+  void wake() { inbox_.push({0, 0, Frame{}}); }
 
   // Waits for one `Reply` from each of `nodes`.
   template <typename Reply>
@@ -68,26 +96,29 @@ class Fleet {
   }
 
  private:
-  static constexpr std::size_t nobody = -1;
-
-  struct Member {
-    std::unique_ptr<LocalWorker> process;
-    Connection connection;
-    Welcome welcome;
+  struct Incoming {
+    std::size_t node;
+    std::uint64_t line;  // 0 for a wake()
+    Arrival arrival;
   };
 
-  void connect(Network& network);
-  Member reach(Network& network, const Address& address, std::future<Connection> call) const;
+  void connect();
+  Member reach(const Address& address, std::future<Connection> call) const;
   void greet();
+  void check_is_new(std::size_t node, const Welcome& welcome) const;
   std::map<std::size_t, Message> gather(const std::vector<std::size_t>& nodes, std::size_t kind,
                                         Seconds timeout);
-  static LinkError explain(const Member& member, const LinkError& loss);
-  std::optional<Received> next_message(Instant deadline);
-  [[noreturn]] void fail(std::size_t node, const Failure& failure);
+  bool set_aside(const Received& received, Instant busy_until);
 
-  Cluster cluster_;
-  FleetOptions options_;
-  BlockingQueue<std::pair<std::size_t, Arrival>> inbox_;
+  Network& network_;
+  const Cluster cluster_;
+  const FleetOptions options_;
+  const std::uint64_t identity_ = random_id();
+  std::optional<ModelCopy> model_;
+  std::map<std::size_t, std::string> absences_;
+  std::uint64_t lines_ = 0;
+  BlockingQueue<Incoming> inbox_;
+  std::stop_callback<std::function<void()>> on_stop_;
   std::map<std::size_t, Member> members_;
 };
 

@@ -18,8 +18,8 @@ class LocalWorker {
 
   const Address& address() const { return address_; }
 
-  // How it ended, or empty if it runs on.
-  std::string cause_of_death();
+  // How it ended, or empty if it still runs after `wait`.
+  std::string cause_of_death(Seconds wait);
 
  private:
   Subprocess process_;

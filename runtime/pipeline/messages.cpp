@@ -22,12 +22,28 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasureLink, address)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, group, members, rank, block, precision, planned_bytes,
-                                   predicted_step_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageStatus, state, world_size, rank, layers, cached_tokens,
+                                   planned_bytes, resident_bytes, planned_gpu_bytes,
+                                   predicted_step_seconds, measured_step_seconds, load, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Petition, what, node, asker)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, asker, outcome, text, json, done, total)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, coordinator, timeout_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Done, ticket)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, ticket, block, precision, beside, park, spare_bytes,
+                                   planned_bytes, planned_gpu_bytes, predicted_step_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unload, block)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, link, end, peer)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Disconnect, link)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkLost, link, cause)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MoveCache, ticket, mode, link, from, to, layers, slots)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheFence, sent_bytes, ticket, passed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Forget, slots)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activate, ticket, block, next, rank, world_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandBy, block)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skip, steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageStatus, world_size, rank, layers, planned_bytes,
-                                   resident_bytes, predicted_step_seconds, measured_step_seconds,
-                                   load, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RollCall, ticket)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Heartbeat, step_seconds, step_tokens, step_reach, loaded_bytes,
+                                   bytes_to_load)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Working, what, done, total)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
 
@@ -54,16 +70,49 @@ void check(const Probe& probe) {
   check_range("the number of kernels", probe.kernels.size(), 0, max_kernels);
 }
 
+void check_layers(LayerRange layers) {
+  check_range("the first layer", layers.begin, 0, max_layers - 1);
+  check_range("the layers' end", layers.end, layers.begin + 1, max_layers);
+}
+
+void check_slots(const std::vector<int>& slots) {
+  for (const int slot : slots) check_range("a stream", slot, 0, max_streams - 1);
+}
+
+template <typename Choice>
+void check_choice(const char* what, Choice value, Choice last) {
+  check_range(what, static_cast<int>(value), 0, static_cast<int>(last));
+}
+
 void check(const Load& load) {
-  const auto world_size = static_cast<int>(load.members.size());
-  check_range("the rank", load.rank, 0, world_size - 1);
+  if (load.ticket == no_ticket) throw Error("a block needs a ticket");
   check_range("threads", load.block.threads, 1, max_threads);
-  check_range("the first layer", load.block.layers.begin, 0, max_layers - 1);
-  check_range("the layers' end", load.block.layers.end, load.block.layers.begin + 1, max_layers);
-  if (load.block.role != role_of_rank(load.rank, world_size)) throw Error("role and rank differ");
-  if (load.precision < HopPrecision::f32 || load.precision > HopPrecision::bf16)
-    throw Error("unknown precision");
+  check_layers(load.block.layers);
+  check_choice("the role", load.block.role, StageRole::last);
+  check_choice("the precision", load.precision, HopPrecision::bf16);
   check_workload(load.block.workload);
+  check_slots(load.park);
+}
+
+void check(const MoveCache& move) {
+  check_choice("the mode", move.mode, MoveCache::Mode::pull);
+  check_layers(move.layers);
+  check_slots(move.slots);
+}
+
+void check(const Claim& claim) {
+  check_range("the timeout", claim.timeout_seconds, least_failure_timeout.count(),
+              most_failure_timeout.count());
+}
+
+void check(const Connect& order) { check_choice("the end", order.end, Connect::End::both); }
+
+void check(const Petition& petition) {
+  check_choice("the petition", petition.what, Petition::For::undo);
+}
+
+void check(const StageStatus& status) {
+  check_choice("the state", status.state, StageStatus::State::unclaimed);
 }
 
 template <typename T>
@@ -93,7 +142,30 @@ constexpr auto decoders_of(std::type_identity<std::variant<Kinds...>> /*kinds*/)
   return std::array{&decode_as<Kinds>...};
 }
 
+template <typename... Kinds>
+constexpr auto orders_among(std::type_identity<std::variant<Kinds...>> /*kinds*/) {
+  return std::array{is_order<Kinds>...};
+}
+
 }  // namespace
+
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const InputError& error) {
+    return {Failure::Cause::input, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {Failure::Cause::own, "out of memory"};
+  } catch (const std::exception& error) {
+    return {Failure::Cause::own, error.what()};
+  }
+}
+
+bool holds_order(const Frame& frame) {
+  static constexpr auto orders = orders_among(std::type_identity<Message>());
+  const int index = frame.kind - frame_kind::first_user;
+  return index >= 0 && index < std::ssize(orders) && orders[index];
+}
 
 Frame encode(const Message& message, std::uint32_t epoch) {
   const auto payload = []<typename T>(const T& held) {

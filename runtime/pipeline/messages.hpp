@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "planner/node_caps.hpp"
+#include "runtime/pipeline/cache_piece.hpp"
 #include "runtime/pipeline/model_location.hpp"
 #include "runtime/pipeline/step.hpp"
 #include "transport/frame.hpp"
@@ -50,35 +51,43 @@ struct MeasureLink {
 
 struct Pong {};
 
-struct Load {
-  std::string group;
-  std::vector<Address> members;  // by rank
-  int rank = 0;
-  BlockSpec block;
-  HopPrecision precision = HopPrecision::f32;
-  Bytes planned_bytes = 0;  // these two are only shown
-  double predicted_step_seconds = 0;
-};
-
-struct Loaded {};
-
-// Overtakes the steps that it names, which are then passed on unrun.
-struct Skip {
-  std::vector<std::uint64_t> steps;
-};
-
 struct AskStatus {};
 
 struct StageStatus {
-  int world_size = 0;  // 0 if the worker has no stage
+  enum class State { idle, loading, running, standby, unclaimed };
+
+  State state = State::idle;
+  int world_size = 0;  // these two are of a running stage
   int rank = 0;
   LayerRange layers;
-  Bytes planned_bytes = 0;
-  Bytes resident_bytes = 0;  // in RAM
+  std::int64_t cached_tokens = 0;
+  Bytes planned_bytes = 0;   // in RAM
+  Bytes resident_bytes = 0;  // likewise
+  std::map<std::string, Bytes> planned_gpu_bytes;
   double predicted_step_seconds = 0;
   double measured_step_seconds = 0;  // of recent decode steps; 0 if there was none
   double load = 0;                   // the share of the last ten seconds or so spent computing
   std::uint64_t steps = 0;
+};
+
+// From any key holder to a worker, which passes it to its coordinator and the Answers back.
+struct Petition {
+  enum class For { status, retire, undo };
+
+  For what = For::status;
+  std::string node;
+  std::uint64_t asker = 0;  // set by the worker
+};
+
+struct Answer {
+  enum class Outcome { working, granted, refused, bad_input, no_coordinator };
+
+  std::uint64_t asker = 0;
+  Outcome outcome = Outcome::working;  // any other ends the petition
+  std::string text;
+  std::string json;
+  Bytes done = 0;
+  Bytes total = 0;
 };
 
 // Precedes an answer that takes long.
@@ -90,16 +99,30 @@ struct Working {
 
 // Answers any request, or ends a running stage.
 struct Failure {
-  enum class Cause { own, input, neighbour };
+  enum class Cause { own, input, busy };
 
   Cause cause = Cause::own;
   std::string message;
 };
 
+// For the exception that is being handled.
+Failure current_failure();
+
+template <typename T, typename... Kinds>
+inline constexpr bool is_any_of = (std::same_as<T, Kinds> || ...);
+
+// What only a worker's coordinator may send it.
+template <typename T>
+inline constexpr bool is_order = is_any_of<T, Step, Load, Unload, Connect, Disconnect, MoveCache,
+                                           Forget, Activate, StandBy, Skip, RollCall, Release>;
+
 // A message's place here is its kind on the wire.
-using Message = std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened,
-                             Probe, NodeCaps, MeasureLink, LinkCaps, Ping, Pong, Load, Loaded, Skip,
-                             AskStatus, StageStatus, Working, Failure>;
+using Message =
+    std::variant<Step, StepResult, LogitsRow, Hello, Welcome, OpenModel, ModelOpened, Probe,
+                 NodeCaps, MeasureLink, LinkCaps, Ping, Pong, AskStatus, StageStatus, Working,
+                 Failure, Petition, Answer, Claim, Claimed, Done, Load, Unload, Connect, Disconnect,
+                 LinkLost, MoveCache, CachePiece, CacheFence, Forget, Activate, Holding, StandBy,
+                 Skip, RollCall, Heartbeat, Leaving, Release>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
 
@@ -109,6 +132,8 @@ bool holds(const Frame& frame) {
   static const std::size_t index = Message(Kind{}).index();
   return frame.kind == frame_kind::first_user + index;
 }
+
+bool holds_order(const Frame& frame);
 
 // Throws Error for anything but a whole message with its values in range.
 Message decode(const Frame& frame);

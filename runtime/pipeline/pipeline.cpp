@@ -1,118 +1,135 @@
 #include "runtime/pipeline/pipeline.hpp"
 
-#include "base/random_id.hpp"
-#include "planner/objective.hpp"
+#include "planner/model_kernels.hpp"
 
 namespace baton {
 namespace {
 
-// A fleet carries one plan, so there is one epoch.
-constexpr std::uint32_t epoch = 1;
+constexpr Seconds refused_claim_delay{1};
 
-// A dead worker is noticed within the network's timeout. These bound one that lives but is stuck.
-constexpr Seconds least_timeout{600};
-constexpr double slowest_load_bytes_per_second = 5e6;
-
-BlockSpec block_of(const Stage& stage, int world_size, const Workload& workload, int threads) {
-  BlockSpec block{.layers = stage.layers,
-                  .role = role_of_rank(stage.rank, world_size),
-                  .workload = workload,
-                  .threads = threads};
-  for (const DeviceSpan& span : stage.devices) {
-    block.layer_devices.insert(block.layer_devices.end(), span.layers.size(), span.device);
-  }
-  if (!stage.head_device.empty()) block.head_device = stage.head_device;
-  return block;
+std::optional<std::vector<Kernel>> kernels_for(const std::optional<Succession>& succession) {
+  if (!succession) return std::nullopt;
+  return kernels_to_measure(succession->model, succession->workload);
 }
 
 }  // namespace
 
-Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload)
+Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload,
+                   PipelineOptions options)
     : fleet_(fleet),
-      scheduler_(batched(workload, plan.decode_batch), static_cast<int>(plan.stages.size()),
-                 plan.decode_batch),
-      step_timeout_(least_timeout + Seconds(plan.seconds_per_token * workload.micro_batch)),
-      stage_busy_(plan.stages.size()) {
-  const auto world_size = static_cast<int>(plan.stages.size());
-  Load load{.group = fmt::format("{:016x}", random_id()),
-            .members = std::vector<Address>(world_size)};
-  Bytes largest = 0;
+      recruiter_(fleet, options.probing, kernels_for(options.succession)),
+      coordinator_(fleet.cluster(), plan, workload, std::move(options.succession),
+                   std::move(options.keep_retired)) {
   for (const Stage& stage : plan.stages) {
     if (fleet_.cluster().nodes.at(stage.node).assumed) {
       throw InputError("{} is only assumed, so the plan cannot run", stage.address.text());
     }
-    nodes_.push_back(stage.node);
-    load.members.at(stage.rank) = stage.address;
-    largest = std::max(largest, stage.weight_bytes);
   }
-  for (const Stage& stage : plan.stages) {
-    load.rank = stage.rank;
-    load.block = block_of(stage, world_size, batched(workload, plan.decode_batch),
-                          fleet_.threads(stage.node));
-    load.block.requantised_to = plan.requantised_to;
-    load.planned_bytes = stage.resident_bytes - stage.vram_bytes;
-    load.predicted_step_seconds = stage.seconds;
-    load.precision = fleet_.cluster().nodes[stage.node].precision;
-    fleet_.send(stage.node, load, epoch);
-  }
-  fleet_.keep_only(nodes_);
-  fleet_.gather<Loaded>(nodes_, least_timeout + Seconds(static_cast<double>(largest) /
-                                                        slowest_load_bytes_per_second));
+  fleet_.claim();
+  for (const std::size_t node : fleet_.nodes()) hear(Arrived{node, fleet_.threads(node)});
+  for (const auto& [node, cause] : fleet_.absences()) hear(Lost{node, cause});
+  start();
 }
 
-void Pipeline::feed() {
-  if (const Skip skip{scheduler_.take_useless_steps()}; !skip.steps.empty()) {
-    for (const std::size_t node : nodes_) fleet_.send(node, skip, epoch);
-  }
-  while (auto step = scheduler_.next_step()) {
-    fleet_.send(nodes_.front(), std::move(*step), epoch);
-    last_progress_ = Clock::now();
+// Standbys get as long again as the stages took, and the failure timeout, before it starts without.
+void Pipeline::start() {
+  const Instant began = Clock::now();
+  std::optional<Instant> patience;
+  for (act(); !patience || (recovery().has_standbys_loading() && Clock::now() < *patience); act()) {
+    if (recovery().outage()) throw Error("{}", *recovery().outage());
+    if (!patience && recovery().is_routed()) {
+      patience = after(Clock::now() - began + fleet_.cluster().failure_timeout);
+      continue;
+    }
+    std::optional<NodeEvent> event = fleet_.listen(after(Coordinator::tick));
+    const auto* received = event ? std::get_if<Received>(&*event) : nullptr;
+    const auto* failure = received != nullptr ? std::get_if<Failure>(&received->message) : nullptr;
+    if (failure != nullptr && failure->cause == Failure::Cause::input)
+      throw InputError("{}: {}", fleet_.name(received->node), failure->message);
+    event ? hear(std::move(*event)) : claim_recruits();
   }
 }
 
-void Pipeline::take(const StepResult& result) {
-  last_progress_ = Clock::now();
-  for (std::size_t i = 0; i < std::min(stage_busy_.size(), result.stage_seconds.size()); ++i) {
-    stage_busy_[i] += Seconds(result.stage_seconds[i]);
+void Pipeline::hear(NodeEvent event) {
+  const std::size_t node = std::visit([](const auto& held) { return held.node; }, event);
+  if (claiming_.contains(node)) return hear_from_recruit(node, event);
+  coordinator_.take(std::move(event), Clock::now());
+}
+
+void Pipeline::claim_recruits() {
+  while (auto recruit = recruiter_.take()) {
+    const std::size_t node = recruit->node;
+    if (recruit->measured) unreported_[node] = std::move(*recruit->measured);
+    try {
+      fleet_.add(node, std::move(recruit->member));
+      claiming_[node] = {node, recruit->threads};
+      fleet_.ask_to_claim(node);
+    } catch (const InputError& error) {
+      fleet_.options().log(error.what());
+    }
   }
-  for (Generated& generated : scheduler_.complete(result))
-    undelivered_.push_back(std::move(generated));
-  feed();  // the stages get their next steps before anyone hears of these tokens
+}
+
+void Pipeline::hear_from_recruit(std::size_t node, const NodeEvent& event) {
+  const auto* received = std::get_if<Received>(&event);
+  if (received == nullptr || std::holds_alternative<Failure>(received->message))
+    return drop({node, refused_claim_delay});
+  if (!std::holds_alternative<Claimed>(received->message)) return;
+  Arrived arrived = std::move(claiming_.extract(node).mapped());
+  if (auto measured = unreported_.extract(node)) arrived.measured = std::move(measured.mapped());
+  coordinator_.take(std::move(arrived), Clock::now());
+}
+
+void Pipeline::drop(const Drop& order) {
+  claiming_.erase(order.node);
+  Fleet::Member member = fleet_.remove(order.node);
+  const Node& node = fleet_.cluster().nodes[order.node];
+  if (!order.call_after || node.assumed || node.role == NodeRole::draining)
+    return recruiter_.give_up(order.node);
+  recruiter_.seek(order.node, *order.call_after, std::move(member.process));
+}
+
+void Pipeline::act() {
+  const auto perform = [&]<typename Kind>(Kind& action) {
+    if constexpr (std::same_as<Kind, Send>) {
+      fleet_.send(action.node, action.message, action.epoch);
+    } else if constexpr (std::same_as<Kind, Drop>) {
+      drop(action);
+    } else if constexpr (std::same_as<Kind, Note>) {
+      fleet_.options().log(action.text);
+    } else {
+      undelivered_.push_back(std::move(action));
+    }
+  };
+  for (Action& action : coordinator_.advance(Clock::now())) std::visit(perform, action);
 }
 
 std::optional<PipelineEvent> Pipeline::poll() {
+  if (undelivered_.empty()) act();  // the scheduler may have new requests
   if (undelivered_.empty()) {
-    feed();
-    if (scheduler_.idle()) last_progress_ = Clock::now();
-    const Instant deadline = after(step_timeout_ - (Clock::now() - last_progress_));
-    auto received = fleet_.receive(deadline);
-    if (!received && !scheduler_.idle() && Clock::now() >= deadline) {
-      throw Error("no step came through within {}", format_duration(step_timeout_));
-    }
-    if (!received || received->epoch != epoch) return std::nullopt;
-    if (auto* row = std::get_if<LogitsRow>(&received->message)) return std::move(*row);
-    const auto* result = std::get_if<StepResult>(&received->message);
-    if (result == nullptr || received->node != nodes_.back()) {
-      throw LinkError(fleet_.name(received->node), "spoke out of turn");
-    }
-    take(*result);
+    std::optional<NodeEvent> event = fleet_.listen(after(Coordinator::tick));
+    event ? hear(std::move(*event)) : claim_recruits();
+    act();
   }
   if (undelivered_.empty()) return std::nullopt;
-  Generated first = std::move(undelivered_.front());
+  PipelineEvent first = std::move(undelivered_.front());
   undelivered_.pop_front();
   return first;
 }
 
 std::optional<PipelineEvent> Pipeline::next() {
-  while (!scheduler_.idle() || !undelivered_.empty()) {
-    if (auto event = poll()) return event;
+  while (!scheduler().idle() || !undelivered_.empty()) {
+    std::optional<PipelineEvent> event = poll();
+    if (!event) continue;
+    if (const auto* failed = std::get_if<Failed>(&*event)) throw Error("{}", failed->why);
+    return event;
   }
   return std::nullopt;
 }
 
 std::vector<Token> Pipeline::generate(Request request) {
-  BATON_ASSERT(scheduler_.idle());
-  scheduler_.submit(std::move(request));
+  BATON_ASSERT(scheduler().idle());
+  scheduler().submit(std::move(request));
   std::vector<Token> reply;
   while (const auto event = next()) {
     const auto* generated = std::get_if<Generated>(&*event);

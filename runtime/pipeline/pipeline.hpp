@@ -1,24 +1,33 @@
 #pragma once
 
-#include "planner/plan.hpp"
-#include "runtime/pipeline/fleet.hpp"
-#include "runtime/pipeline/scheduler.hpp"
+#include "runtime/pipeline/coordinator.hpp"
+#include "runtime/pipeline/recruiter.hpp"
 
 namespace baton {
 
-using PipelineEvent = std::variant<Generated, LogitsRow>;
+using PipelineEvent = std::variant<Generated, LogitsRow, Failed>;
 
-// The coordinator of a running plan: it feeds steps to the first stage and takes tokens from the
-// last. It holds no weights. After it throws it is of no further use. Not thread-safe.
+struct PipelineOptions {
+  // Lets the survivors of a failure plan again. Without it, only the plan's standbys take over.
+  std::optional<Succession> succession;
+  ClusterProbeOptions probing;  // for nodes that join
+  Petitions::Keep keep_retired;
+};
+
+// A Coordinator on real connections. It feeds steps to the first stage, takes tokens from the last,
+// and carries requests through the loss of nodes, but only while it is being polled. Not
+// thread-safe.
 class Pipeline {
  public:
-  // Returns once every stage is loaded. The stages last as long as `fleet`, which is given up to
-  // this one pipeline.
-  Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload);
+  // Returns once every stage is loaded, and throws if the plan cannot be made to run. `fleet` is
+  // given up to this one pipeline.
+  Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload, PipelineOptions options = {});
 
-  Scheduler& scheduler() { return scheduler_; }
+  Scheduler& scheduler() { return coordinator_.scheduler(); }
+  const Recovery& recovery() const { return coordinator_.recovery(); }
 
   // Keeps the stages fed and waits for what they produce. Nothing once all requests have finished.
+  // Throws Error where poll() would give Failed.
   std::optional<PipelineEvent> next();
 
   // One round of next(), which also waits while there is no request. Nothing if the round brought
@@ -29,22 +38,25 @@ class Pipeline {
   void wake() { fleet_.wake(); }
 
   // What each stage has spent computing, in layer order.
-  const std::vector<Seconds>& stage_busy() const { return stage_busy_; }
+  const std::vector<Seconds>& stage_busy() const { return coordinator_.stage_busy(); }
 
   // Runs one request, on a pipeline that has no other, and gives its reply.
   std::vector<Token> generate(Request request);
 
  private:
-  void feed();
-  void take(const StepResult& result);
+  void start();
+  void hear(NodeEvent event);
+  void claim_recruits();
+  void hear_from_recruit(std::size_t node, const NodeEvent& event);
+  void act();
+  void drop(const Drop& order);
 
   Fleet& fleet_;
-  Scheduler scheduler_;
-  std::vector<std::size_t> nodes_;  // in layer order
-  Seconds step_timeout_;
-  Instant last_progress_;
-  std::vector<Seconds> stage_busy_;
-  std::deque<Generated> undelivered_;
+  Recruiter recruiter_;
+  Coordinator coordinator_;
+  std::map<std::size_t, Arrived> claiming_;
+  std::map<std::size_t, NodeCaps> unreported_;  // measurements of recruits whose claim failed
+  std::deque<PipelineEvent> undelivered_;
 };
 
 }  // namespace baton

@@ -10,12 +10,20 @@ namespace {
 // A reply's next token waits behind one chunk at each stage, so chunks shrink while any is running.
 constexpr int chunk_beside_replies = 64;
 
+// Up to this many lost reply tokens are computed again one at a time, as they first were, which
+// gives the same bits. More go in chunks, which is much faster.
+constexpr int most_tokens_replayed_singly = 16;
+
+constexpr int most_failures_in_a_row = 4;
+
+int groups_of(int streams, int size) { return (streams + size - 1) / size; }
+
 }  // namespace
 
 Scheduler::Scheduler(const Workload& workload, int stages, int decode_batch)
     : workload_(workload),
       stages_(stages),
-      decode_groups_((workload.streams + decode_batch - 1) / decode_batch),
+      decode_groups_(groups_of(workload.streams, decode_batch)),
       slots_(workload.streams) {}
 
 RequestId Scheduler::submit(Request request) {
@@ -35,6 +43,60 @@ void Scheduler::cancel(RequestId request) {
 void Scheduler::finish(int slot) {
   slots_.release(slot);
   running_.erase(slot);
+  if (std::ranges::count(freed_slots_, slot) == 0) freed_slots_.push_back(slot);
+}
+
+std::vector<RequestId> Scheduler::cancel_all() {
+  std::vector<RequestId> all;
+  for (const int slot : running_slots()) {
+    all.push_back(running_.at(slot).id);
+    finish(slot);
+  }
+  for (const Sequence& sequence : std::exchange(waiting_, {})) all.push_back(sequence.id);
+  return all;
+}
+
+std::vector<int> Scheduler::running_slots() const {
+  std::vector<int> slots;
+  slots.reserve(running_.size());
+  for (const auto& [slot, sequence] : running_) slots.push_back(slot);
+  return slots;
+}
+
+Scheduler::Abandoned Scheduler::abandon_steps() {
+  Abandoned abandoned;
+  for (const int slot : running_slots()) {
+    Sequence& sequence = running_.at(slot);
+    if (flights_of(sequence) == 0 || ++sequence.failures < most_failures_in_a_row) continue;
+    abandoned.dropped.push_back(sequence.id);
+    finish(slot);
+  }
+  for (const Flight& flight : std::exchange(flights_, {})) abandoned.steps.push_back(flight.id);
+  return abandoned;
+}
+
+void Scheduler::resume(const Workload& workload, int stages, double link_seconds,
+                       const Held& held) {
+  BATON_ASSERT(flights_.empty() && workload.streams == workload_.streams);
+  workload_ = workload;
+  stages_ = stages;
+  decode_groups_ = groups_of(workload.streams, workload.decode_batch);
+  if (speculation_) speculation_->set_link_seconds(link_seconds);
+  copies_.clear();
+  for (int slot = 0; slot < workload.streams; ++slot)
+    slots_.keep_first(slot, held(slot, slots_.tokens(slot)));
+  for (auto& [slot, sequence] : running_) {
+    sequence.tokens.resize(sequence.certain());
+    sequence.guesses = {};
+    sequence.sent = static_cast<int>(slots_.tokens(slot).size());
+    counts_.recomputed_tokens += sequence.answered - sequence.sent;
+  }
+}
+
+int Scheduler::flights_of(const Sequence& sequence) const {
+  return static_cast<int>(std::ranges::count_if(flights_, [&](const Flight& flight) {
+    return std::ranges::count(flight.tickets, sequence.ticket) > 0;
+  }));
 }
 
 SchedulerCounts Scheduler::counts() const {
@@ -52,7 +114,7 @@ void Scheduler::admit() {
     const bool reuses = reuse_prefixes_ && !sequence.request.wants_prompt_logits;
     const Slots::Claim claim = slots_.claim(prompt.first(reuses ? prompt.size() - 1 : 0));
     if (claim.copy) copies_.push_back(*claim.copy);
-    sequence.sent = sequence.reused = claim.reused;
+    sequence.sent = sequence.answered = sequence.reused = claim.reused;
     sequence.ticket = next_ticket_++;
     counts_.prompt_tokens += prompt.size();
     counts_.reused_tokens += claim.reused;
@@ -65,7 +127,7 @@ void Scheduler::admit() {
 std::vector<int> Scheduler::slots_in_turn(bool replying) const {
   std::vector<int> slots;
   for (const auto& [slot, sequence] : running_) {
-    if ((sequence.replied() > 0) == replying) slots.push_back(slot);
+    if ((sequence.replied() > 0 && !sequence.is_behind()) == replying) slots.push_back(slot);
   }
   std::ranges::sort(slots, {}, [&](int slot) {
     const Sequence& sequence = running_.at(slot);
@@ -83,7 +145,7 @@ void Scheduler::add_run(Departure& next, int slot, int count, int outputs) {
   const auto first = sequence.tokens.begin() + sequence.sent;
   next.step.batch.tokens.insert(next.step.batch.tokens.end(), first, first + count);
   next.flight.tickets.push_back(sequence.ticket);
-  (sequence.replied() > 0 ? next.flight.decodes : next.flight.prefills) = true;
+  (sequence.replied() > 0 && outputs > 0 ? next.flight.decodes : next.flight.prefills) = true;
   sequence.sent += count;
   sequence.last_step = next.step.id;
 }
@@ -92,10 +154,7 @@ void Scheduler::add_run(Departure& next, int slot, int count, int outputs) {
 void Scheduler::add_guesses(Departure& next, const std::vector<int>& replying) {
   for (const int slot : replying) {
     Sequence& sequence = running_.at(slot);
-    const auto own_flights = std::ranges::count_if(flights_, [&](const Flight& flight) {
-      return std::ranges::count(flight.tickets, sequence.ticket) > 0;
-    });
-    if (own_flights * std::ssize(replying) > stages_) continue;
+    if (flights_of(sequence) * std::ssize(replying) > stages_) continue;
     const auto length = static_cast<int>(sequence.tokens.size());
     const int unanswered =
         sequence.request.max_tokens - (length - std::ssize(sequence.request.prompt));
@@ -109,11 +168,22 @@ void Scheduler::add_guesses(Departure& next, const std::vector<int>& replying) {
 // Fewer streams than planned make smaller groups, not fewer, so that the stages stay busy.
 void Scheduler::add_decodes(Departure& next, const std::vector<int>& replying) {
   if (std::ranges::count_if(flights_, &Flight::decodes) >= decode_groups_) return;
-  const int group = (static_cast<int>(replying.size()) + decode_groups_ - 1) / decode_groups_;
+  const int group = groups_of(static_cast<int>(replying.size()), decode_groups_);
   int room = std::min({group, workload_.logit_rows, workload_.micro_batch});
   for (const int slot : replying) {
     if (running_.at(slot).unsent() > 0 && room-- > 0) add_run(next, slot, 1, 1);
   }
+}
+
+// A replay has no outputs, and keeps the cuts that its tokens first had where that is cheap.
+void Scheduler::add_replay(Departure& next, int slot, int room) {
+  const Sequence& sequence = running_.at(slot);
+  const auto prompt = static_cast<int>(sequence.request.prompt.size());
+  int count = (sequence.sent < prompt ? std::min(prompt, sequence.answered) : sequence.answered) -
+              sequence.sent;
+  if (sequence.sent >= prompt && count <= most_tokens_replayed_singly) count = 1;
+  if (sequence.request.wants_prompt_logits) count = std::min(count, workload_.logit_rows);
+  if (room > 0) add_run(next, slot, std::min(count, room), 0);
 }
 
 void Scheduler::add_prompts(Departure& next, bool others_reply) {
@@ -124,10 +194,14 @@ void Scheduler::add_prompts(Departure& next, bool others_reply) {
   const auto decoding = static_cast<int>(batch.tokens.size());
   for (const int slot : slots_in_turn(false)) {
     const Sequence& sequence = running_.at(slot);
-    const int chunk = others_reply
-                          ? decoding + chunk_beside_replies
-                          : workload_.prompt_chunk(static_cast<int>(sequence.tokens.size()));
+    const int chunk =
+        others_reply ? decoding + chunk_beside_replies
+                     : workload_.prompt_chunk(static_cast<int>(sequence.request.prompt.size()));
     const int room = std::min(chunk, workload_.micro_batch) - static_cast<int>(batch.tokens.size());
+    if (sequence.is_behind()) {
+      add_replay(next, slot, room);
+      continue;
+    }
     const int free_rows = workload_.logit_rows - batch.outputs();
     int count = std::min(sequence.unsent(), room);
     if (sequence.request.wants_prompt_logits) {
@@ -235,12 +309,15 @@ std::vector<Generated> Scheduler::complete(const StepResult& result) {
     const Run& run = flight.runs[r];
     rows_end += run.outputs;
     if (!is_current(flight, r)) continue;
-    const Sequence& sequence = running_.at(run.slot);
+    Sequence& sequence = running_.at(run.slot);
     const int end = run.position + run.count;
     for (int length = std::min(end, sequence.certain()); length <= end; ++length) {
       slots_.hold(run.slot, std::span(sequence.tokens).first(length));
-      if (length < sequence.certain()) break;  // the prompt goes on
+      if (length > sequence.answered) sequence.failures = 0;
+      sequence.answered = std::max(sequence.answered, length);
+      if (length < sequence.certain()) break;  // the prompt or the replay goes on
       const StepResult::Choice& choice = result.choices[rows_end - 1 - (end - length)];
+      if (choice.token == no_choice) throw Error("step {} found its cache gone", result.id);
       generated.push_back({.token = choice.token, .logprobs = choice.logprobs});
       if (!accept(run.slot, generated.back())) break;
     }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "runtime/pipeline/request.hpp"
 #include "runtime/pipeline/slots.hpp"
@@ -20,7 +21,8 @@ struct SchedulerCounts {
   std::uint64_t reused_tokens = 0;  // of those, found in the cache
   std::uint64_t generated_tokens = 0;
   std::uint64_t drafted_tokens = 0;
-  std::uint64_t accepted_tokens = 0;  // of those drafted
+  std::uint64_t accepted_tokens = 0;    // of those drafted
+  std::uint64_t recomputed_tokens = 0;  // because their cache was lost
 };
 
 // Decides what goes into the pipeline next. It does no I/O and knows every request's tokens.
@@ -55,6 +57,28 @@ class Scheduler {
   // Steps in flight that have become useless since the last call. Stages may pass them on unrun.
   std::vector<std::uint64_t> take_useless_steps();
 
+  // Slots whose requests have ended since the last call.
+  std::vector<int> take_freed_slots() { return std::exchange(freed_slots_, {}); }
+  std::vector<int> running_slots() const;
+
+  struct Abandoned {
+    std::vector<std::uint64_t> steps;
+    std::vector<RequestId> dropped;  // in flight at several failures in a row, so the likely cause
+  };
+
+  // The pipeline has broken: no step in flight will have a result. Every delivered token stands.
+  Abandoned abandon_steps();
+
+  // How many of a slot's `tokens` every stage has the cache for, and can go on from.
+  using Held = std::function<int(int slot, std::span<const Token> tokens)>;
+
+  // Goes on in another pipeline, which first computes again whatever it does not hold. No step may
+  // be in flight.
+  void resume(const Workload& workload, int stages, double link_seconds, const Held& held);
+
+  std::vector<RequestId> cancel_all();
+
+  bool has_steps_in_flight() const { return !flights_.empty(); }
   bool idle() const { return waiting_.empty() && running_.empty() && flights_.empty(); }
   const Workload& workload() const { return workload_; }
   SchedulerCounts counts() const;
@@ -65,13 +89,16 @@ class Scheduler {
     Request request;
     std::vector<Token> tokens;  // the prompt, the reply, and then the guesses that were sent
     int sent = 0;               // how many of them have entered the pipeline
+    int answered = 0;           // how many have been through it, now or before a failure
     int reused = 0;
+    int failures = 0;          // with a step of its own in flight, since it last got further
     std::uint64_t ticket = 0;  // on each of its runs; a new one disowns those in flight
     std::uint64_t last_step = 0;
     OpenGuesses guesses;
 
     int certain() const { return static_cast<int>(tokens.size() - guesses.sent.size()); }
     int unsent() const { return static_cast<int>(tokens.size()) - sent; }
+    bool is_behind() const { return sent < answered; }
     int replied() const { return certain() - static_cast<int>(request.prompt.size()); }
   };
   struct Flight {
@@ -92,7 +119,9 @@ class Scheduler {
   void add_guesses(Departure& next, const std::vector<int>& replying);
   void add_decodes(Departure& next, const std::vector<int>& replying);
   void add_prompts(Departure& next, bool others_reply);
+  void add_replay(Departure& next, int slot, int room);
   void add_run(Departure& next, int slot, int count, int outputs);
+  int flights_of(const Sequence& sequence) const;
   bool is_current(const Flight& flight, std::size_t run) const;
   bool is_wanted(const Flight& flight) const;
   bool accept(int slot, Generated& generated);
@@ -106,6 +135,7 @@ class Scheduler {
   std::optional<Speculation> speculation_;
   Slots slots_;
   std::vector<PrefixCopy> copies_;  // for the next step
+  std::vector<int> freed_slots_;
   std::deque<Sequence> waiting_;
   std::map<int, Sequence> running_;  // by slot
   std::deque<Flight> flights_;

@@ -27,6 +27,9 @@ class Slots {
   // The slot now holds all of `tokens`, which start with what it held.
   void hold(int slot, std::span<const Token> tokens);
 
+  std::span<const Token> tokens(int slot) const { return slots_[slot].tokens; }
+  void keep_first(int slot, int count) { slots_[slot].tokens.resize(count); }
+
   // What it holds stays, for a later prompt.
   void release(int slot);
 

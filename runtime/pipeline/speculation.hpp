@@ -25,6 +25,8 @@ class Speculation {
   Speculation(std::unique_ptr<Drafter> drafter, double link_seconds)
       : drafter_(std::move(drafter)), link_seconds_(link_seconds) {}
 
+  void set_link_seconds(double seconds) { link_seconds_ = seconds; }
+
   // Appends up to `most` guesses to `tokens` and to `open`, and gives their number.
   int extend(int slot, std::vector<Token>& tokens, OpenGuesses& open, int most);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "probe/host.hpp"
 
@@ -17,35 +18,67 @@ double weight(Seconds stretch) { return memory_seconds * (1 - fading(stretch)); 
 
 }  // namespace
 
-void StageMeter::start(const Load& load) {
+void StageMeter::show(StageStatus::State state, const Load& block, const Activate& route,
+                      std::int64_t cached_tokens) {
   const std::scoped_lock lock(mutex_);
-  status_ = {.world_size = static_cast<int>(load.members.size()),
-             .rank = load.rank,
-             .layers = load.block.layers,
-             .planned_bytes = load.planned_bytes,
-             .predicted_step_seconds = load.predicted_step_seconds};
-  started_ = last_step_ = Clock::now();
-  busy_seconds_ = 0;
+  if (std::exchange(block_, block.ticket) != block.ticket || status_.state != state) {
+    status_ = {.state = state,
+               .layers = block.block.layers,
+               .planned_bytes = block.planned_bytes,
+               .planned_gpu_bytes = block.planned_gpu_bytes,
+               .predicted_step_seconds = block.predicted_step_seconds};
+    started_ = last_step_ = Clock::now();
+    busy_seconds_ = 0;
+  }
+  status_.world_size = route.world_size;
+  status_.rank = route.rank;
+  status_.cached_tokens = cached_tokens;
 }
 
-void StageMeter::stop() {
+void StageMeter::show_idle() {
   const std::scoped_lock lock(mutex_);
   status_ = {};
+}
+
+void StageMeter::note_loading(Bytes done, Bytes total) {
+  const std::scoped_lock lock(mutex_);
+  progress_.loaded_bytes = done;
+  progress_.bytes_to_load = total;
+}
+
+std::optional<Heartbeat> StageMeter::heartbeat() const {
+  const std::scoped_lock lock(mutex_);
+  if (!step_began_ && progress_.loaded_bytes == progress_.bytes_to_load) return std::nullopt;
+  Heartbeat heartbeat = progress_;
+  if (step_began_) heartbeat.step_seconds = Seconds(Clock::now() - *step_began_).count();
+  return heartbeat;
 }
 
 double StageMeter::recent_busy_seconds(Instant now) const {
   return busy_seconds_ * fading(now - last_step_);
 }
 
-void StageMeter::note_step(Seconds spent, bool is_decode) {
-  const std::scoped_lock lock(mutex_);
+StageMeter::Timer::Timer(StageMeter& meter, const Step& step)
+    : meter_(meter),
+      is_decode_(!step.skipped && step.batch.tokens.size() == step.batch.runs.size()) {
+  const std::scoped_lock lock(meter_.mutex_);
+  meter_.step_began_ = Clock::now();
+  meter_.progress_.step_tokens = static_cast<int>(step.batch.tokens.size());
+  meter_.progress_.step_reach = 0;
+  for (const Run& run : step.batch.runs)
+    meter_.progress_.step_reach = std::max(meter_.progress_.step_reach, run.position);
+}
+
+StageMeter::Timer::~Timer() {
+  const std::scoped_lock lock(meter_.mutex_);
   const Instant now = Clock::now();
-  busy_seconds_ = recent_busy_seconds(now) + weight(spent);
-  last_step_ = now;
-  ++status_.steps;
+  const Seconds spent = now - *std::exchange(meter_.step_began_, std::nullopt);
+  meter_.busy_seconds_ = meter_.recent_busy_seconds(now) + weight(spent);
+  meter_.last_step_ = now;
   // The first step is slowed by touching its memory.
-  double& mean = status_.measured_step_seconds;
-  if (is_decode && status_.steps > 1) mean += (spent.count() - mean) / (mean == 0 ? 1 : 32);
+  double& mean = meter_.status_.measured_step_seconds;
+  if (++meter_.status_.steps > 1 && is_decode_)
+    mean += (spent.count() - mean) / (mean == 0 ? 1 : 32);
 }
 
 StageStatus StageMeter::status() const {

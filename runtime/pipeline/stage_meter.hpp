@@ -9,16 +9,37 @@ namespace baton {
 // What a worker can say of its stage. Thread-safe, so that it answers in the middle of a step.
 class StageMeter {
  public:
-  void start(const Load& load);
-  void stop();
-  void note_step(Seconds spent, bool is_decode);
+  // Lives while a step runs.
+  class Timer {
+   public:
+    Timer(StageMeter& meter, const Step& step);
+    Timer(const Timer&) = delete;
+    Timer& operator=(const Timer&) = delete;
+    ~Timer();
+
+   private:
+    StageMeter& meter_;
+    bool is_decode_;
+  };
+
+  void show(StageStatus::State state, const Load& block, const Activate& route,
+            std::int64_t cached_tokens);
+  void show_idle();
+  void note_loading(Bytes done, Bytes total);
+
   StageStatus status() const;
+
+  // Nothing unless a step or a load is under way.
+  std::optional<Heartbeat> heartbeat() const;
 
  private:
   double recent_busy_seconds(Instant now) const;
 
   mutable std::mutex mutex_;
   StageStatus status_;
+  Ticket block_ = no_ticket;
+  Heartbeat progress_;
+  std::optional<Instant> step_began_;
   Instant started_;
   Instant last_step_;
   double busy_seconds_ = 0;  // fading, as of last_step_

@@ -3,37 +3,47 @@
 #include <functional>
 #include <memory>
 
+#include "runtime/pipeline/cache_ledger.hpp"
 #include "runtime/pipeline/messages.hpp"
 
 namespace baton {
 
-// What a stage does with a step, apart from any network: run its block, then pass the hidden state
-// on or sample.
+// A loaded block and the record of its cache, apart from any network.
 class StageRunner {
  public:
   StageRunner(std::unique_ptr<BlockRunner> block, const Load& load)
       : block_(std::move(block)),
-        role_(load.block.role),
-        workload_(load.block.workload),
+        spec_(load.block),
         precision_(load.precision),
-        histories_(workload_.streams) {}
+        ledger_(spec_.layers, spec_.workload.streams) {}
+
+  const BlockSpec& spec() const { return spec_; }
+  const CacheLedger& ledger() const { return ledger_; }
 
   using Emit = std::function<void(const Message&)>;
 
-  // `emit` gets what goes to the next rank or, from the last stage, to the coordinator. Gives the
-  // time spent computing.
-  Seconds run(Step step, const Emit& emit);
+  // Runs the block, then passes the hidden state on or samples. `emit` gets what goes to the next
+  // rank or, from the last stage, to the coordinator.
+  void run(Step step, const Emit& emit);
+
+  // About a megabyte of the slot's cache from `begin` on. Nothing if it ends there, or cannot move.
+  std::optional<CachePiece> save(int slot, LayerRange layers, int begin);
+
+  // Throws Error if the piece does not continue what is held.
+  void restore(const CachePiece& piece, Ticket link);
+
+  Holding holding(int slot) const;
+
+  std::unique_ptr<BlockRunner> take_block() && { return std::move(block_); }
 
  private:
   void copy_prefixes(const Step& step);
-  void remember(const Batch& batch);
   StepResult choose(const Step& step, std::span<const float> values, const Emit& emit) const;
 
   std::unique_ptr<BlockRunner> block_;
-  StageRole role_;
-  Workload workload_;
+  BlockSpec spec_;
   HopPrecision precision_;
-  std::vector<std::vector<Token>> histories_;  // what each slot holds
+  CacheLedger ledger_;
 };
 
 }  // namespace baton

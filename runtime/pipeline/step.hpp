@@ -30,6 +30,8 @@ struct Step {
   std::vector<float> hidden;
 };
 
+inline constexpr Token no_choice = -1;
+
 // The last stage's answer to a step.
 struct StepResult {
   struct Choice {

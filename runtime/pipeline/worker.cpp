@@ -24,17 +24,18 @@ Worker::Worker(Network& network, const Address& listen, WorkerOptions options)
           network, listen,
           {[this](Connection client) { clients_.push(std::move(client)); },
            [this](const LinkError& why) { options_.log(fmt::format("refused {}", why.what())); }}),
-      context_{network, listener_, options_, random_id()},
+      context_{
+          network, options_, random_id(), {network, listener_, options_.make_block, options_.log}},
       doorkeeper_([this] { admit_clients(); }) {}
 
 Worker::~Worker() { clients_.push(std::nullopt); }
 
 void Worker::admit_clients() {
   std::list<WorkerSession> sessions;
-  while (auto client = clients_.pop()) {
+  for (ClientId id = 1; auto client = clients_.pop(); ++id) {
     sessions.remove_if([](const WorkerSession& session) { return session.has_ended(); });
     if (sessions.size() < max_sessions) {
-      sessions.emplace_back(context_, std::move(*client));
+      sessions.emplace_back(context_, id, std::move(*client));
     } else {
       options_.log(fmt::format("refused {}: {} clients already", client->peer(), max_sessions));
     }

@@ -3,15 +3,11 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <thread>
 
-#include "base/blocking_queue.hpp"
-#include "runtime/pipeline/block_runner.hpp"
-#include "runtime/pipeline/stage_meter.hpp"
-#include "transport/listener.hpp"
+#include "runtime/pipeline/stage_service.hpp"
 
 namespace baton {
 
@@ -21,7 +17,7 @@ struct WorkerOptions {
   bool attached = false;            // tells coordinators that it ends with its parent process
 
   // Makes blocks of your own. By default they are layers of the GGUF the coordinator names.
-  std::function<std::unique_ptr<BlockRunner>(const BlockSpec&)> make_block;
+  MakeBlock make_block;
 
   // Gets a line for each notable event, from any thread.
   std::function<void(std::string_view)> log = [](std::string_view) {};
@@ -30,14 +26,13 @@ struct WorkerOptions {
 // What the sessions of one worker share.
 struct WorkerContext {
   Network& network;
-  Listener& listener;
   const WorkerOptions& options;
   std::uint64_t identity;
-  std::timed_mutex stage_lease;  // a worker runs one stage at a time
-  StageMeter meter;
+  StageService stage;
 };
 
-// Serves coordinators until it is destroyed, each on a thread of its own.
+// Runs a stage for one coordinator at a time, and answers any key holder's questions, until it is
+// destroyed.
 class Worker {
  public:
   // Throws Error if the address cannot be bound.
@@ -45,6 +40,10 @@ class Worker {
   ~Worker();
 
   const Address& address() const { return listener_.address(); }
+
+  // Asks the coordinator to give this worker's layers to others. `drained` is called, on another
+  // thread, once the worker can go without harm.
+  void drain(std::function<void()> drained) { context_.stage.drain(std::move(drained)); }
 
  private:
   void admit_clients();

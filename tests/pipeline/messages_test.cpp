@@ -26,7 +26,7 @@ std::optional<Message> decode_or_refuse(const Frame& frame) try {
   return std::nullopt;
 }
 
-const Load sample_load{"group", {{"::1", 1}, {"desk", 2}}, 1, {{0, 4}, StageRole::first}};
+const Load sample_load{1, {{0, 4}, StageRole::first}};
 
 }  // namespace
 
@@ -42,6 +42,9 @@ TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
   const Message messages[] = {sample_step(HopPrecision::f16, 1),
                               StepResult{4, {{1}, {2, {-1, {{2, -1}}}}}, {0.5F}},
                               sample_load,
+                              CachePiece{3, 1, 2, 5, {7, 8}, {{std::byte{1}}, {}}},
+                              Holding{4, 1, {7, 8}, {{2}}},
+                              Connect{5, Connect::End::dials, {"::1", 1}},
                               Welcome{1, "desk", {0, 1}},
                               Ping{},
                               NodeCaps{.devices = {{"cpu"}}}};
@@ -65,8 +68,8 @@ TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
 
 TEST_CASE("an order to load is checked before a worker sizes anything by it") {
   Load load = sample_load;
-  load.rank = 2;
-  check_refuses<Error>([&] { decode(encode(load)); }, {"rank is 2"});
+  load.block.layers.end = 0;
+  check_refuses<Error>([&] { decode(encode(load)); }, {"end is 0"});
   load = sample_load;
   load.block.workload.streams = -1;
   check_refuses<Error>([&] { decode(encode(load)); }, {"streams is -1"});

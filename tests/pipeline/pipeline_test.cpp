@@ -79,7 +79,7 @@ TEST_CASE("a failure is blamed on the stage where it began, not on its neighbour
     LocalCluster local(3, fragile_at(2 * node));
     Fleet fleet(local.network, local.cluster);
     Pipeline pipeline(fleet, local.even_plan(3), workload);
-    check_refuses<LinkError>([&] { pipeline.generate({{1}}); }, {local.name(node) + ": the fan"});
+    check_refuses<Error>([&] { pipeline.generate({{1}}); }, {local.name(node) + ": the fan"});
   }
 }
 
@@ -92,25 +92,14 @@ TEST_CASE("a second coordinator is told that the worker is busy, and the first g
   CHECK(running.generate({{1}, 3}) == std::vector<Token>{1, 1, 1});
 }
 
-TEST_CASE("a start that is given up frees the worker at once") {
-  LocalCluster local(1, fragile_at(-1));
-  const Address& address = local.cluster.nodes[0].address;
-  {
-    Connection impatient = local.network.dial(address).get();
-    impatient.send(
-        encode(Load{"never joined", {address, {"127.0.0.1", 1}}, 0, {{3, 6}, StageRole::last}}));
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  }
-  Fleet fleet(local.network, local.cluster);
-  CHECK(Pipeline(fleet, local.even_plan(1), workload).generate({{1}, 1}).size() == 1);
-}
-
 TEST_CASE("a step from another plan is dropped, and a malformed one ends only its own session") {
   LocalCluster local(1, fragile_at(-1));
   const Address& address = local.cluster.nodes[0].address;
   Connection coordinator = local.network.dial(address).get();
-  coordinator.send(encode(Load{"group", {address}, 0, {{0, 6}}}, 2));
-  CHECK(std::holds_alternative<Loaded>(decode(coordinator.receive(patience))));
+  for (const Message& order : {Message(Claim{1}), {Load{1, {{0, 6}}}}, {Activate{2, 1}}}) {
+    coordinator.send(encode(order, 2));
+    CHECK(!holds<Failure>(coordinator.receive(patience)));
+  }
 
   Connection stranger = local.network.dial(address).get();
   stranger.send({.kind = frame_kind::first_user});
@@ -119,7 +108,9 @@ TEST_CASE("a step from another plan is dropped, and a malformed one ends only it
   for (const std::uint32_t epoch : {1, 2}) {
     coordinator.send(encode(Step{epoch, {{{0, 0, 1, 1}}, {1}}, {{}}}, epoch));
   }
-  CHECK(std::get<StepResult>(decode(coordinator.receive(patience))).id == 2);
+  Frame answer = coordinator.receive(patience);
+  while (holds<Heartbeat>(answer)) answer = coordinator.receive(patience);
+  CHECK(std::get<StepResult>(decode(answer)).id == 2);
 }
 
 }  // namespace baton::testing

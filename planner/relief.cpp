@@ -1,0 +1,77 @@
+#include "planner/relief.hpp"
+
+#include <algorithm>
+
+namespace baton {
+namespace {
+
+// A node for each stage so far.
+struct Chain {
+  std::vector<std::size_t> nodes;
+  int promotions = 0;
+};
+
+std::vector<std::size_t> holders_of(const Plan& plan, const Stage& stage) {
+  std::vector<std::size_t> nodes{stage.node};
+  for (const Standby& standby : plan.standbys) {
+    if (standby.backs == stage.address) nodes.push_back(standby.stage.node);
+  }
+  return nodes;
+}
+
+}  // namespace
+
+bool Availability::carries(const Plan& plan) const {
+  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
+    const std::size_t node = plan.stages[i].node;
+    if (!usable[node] || (i > 0 && !linked(plan.stages[i - 1].node, node))) return false;
+  }
+  return true;
+}
+
+const Stage* stage_of(const Plan& plan, std::size_t node) {
+  const auto found = std::ranges::find(plan.stages, node, &Stage::node);
+  return found != plan.stages.end() ? &*found : nullptr;
+}
+
+const Standby* standby_of(const Plan& plan, std::size_t node) {
+  const auto found =
+      std::ranges::find(plan.standbys, node, [](const Standby& one) { return one.stage.node; });
+  return found != plan.standbys.end() ? &*found : nullptr;
+}
+
+void promote(Plan& plan, std::size_t standby_node) {
+  Standby& standby = plan.standbys.at(standby_of(plan, standby_node) - plan.standbys.data());
+  Stage& stage = *std::ranges::find(plan.stages, standby.backs, &Stage::address);
+  const Address relieved_node = stage.address;
+  std::swap(stage, standby.stage);
+  for (Standby& other : plan.standbys) {
+    if (other.backs == relieved_node) other.backs = stage.address;
+  }
+}
+
+std::optional<Plan> relieved(Plan plan, const Availability& available) {
+  std::vector<Chain> chains(1);  // the best that ends in each holder of the last stage
+  for (const Stage& stage : plan.stages) {
+    std::vector<Chain> longer;
+    for (const std::size_t node : holders_of(plan, stage)) {
+      const auto reaches = [&](const Chain& chain) {
+        return chain.nodes.empty() || available.linked(chain.nodes.back(), node);
+      };
+      const auto best = std::ranges::find_if(chains, reaches);
+      if (!available.usable[node] || best == chains.end()) continue;
+      longer.push_back(*best);
+      longer.back().nodes.push_back(node);
+      longer.back().promotions += node == stage.node ? 0 : 1;
+    }
+    if (longer.empty()) return std::nullopt;
+    std::ranges::stable_sort(longer, {}, &Chain::promotions);
+    chains = std::move(longer);
+  }
+  for (const std::size_t node : chains.front().nodes) {
+    if (stage_of(plan, node) == nullptr) promote(plan, node);
+  }
+  return plan;
+}
+
+}  // namespace baton

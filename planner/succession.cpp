@@ -1,0 +1,143 @@
+#include "planner/succession.hpp"
+
+#include <algorithm>
+
+#include "planner/retirement.hpp"
+#include "planner/spares.hpp"
+
+namespace baton {
+namespace {
+
+// Predictions are good to about a tenth, so a smaller gain may be none.
+constexpr double least_gain = 0.15;
+constexpr double repayment_seconds = 600;
+constexpr double unknown_disk_bytes_per_second = 100e6;
+
+void set_link(std::vector<NodeCaps>& caps, std::size_t from, std::size_t to,
+              const std::optional<LinkCaps>& link) {
+  caps[from].links.resize(caps.size());
+  caps[from].links[to] = link;
+}
+
+std::vector<NodeCaps> with_cuts(std::vector<NodeCaps> caps, const Availability& available) {
+  for (const auto& [a, b] : available.cut) {
+    set_link(caps, a, b, LinkCaps{});
+    set_link(caps, b, a, LinkCaps{});
+  }
+  return caps;
+}
+
+// Lower is better.
+double cost_of(const Plan& plan, Objective objective) {
+  if (objective == Objective::latency) return plan.seconds_per_token;
+  if (objective == Objective::throughput) return 1 / plan.tokens_per_second;
+  double fullest = 0;
+  for (const Stage& stage : plan.stages) {
+    fullest = std::max(fullest, 1.0 * stage.resident_bytes / stage.budget_bytes);
+  }
+  return fullest;
+}
+
+int pins_kept(const Cluster& cluster, const Plan& plan) {
+  return static_cast<int>(std::ranges::count_if(cluster.nodes, [&](const Node& node) {
+    return node.layers && std::ranges::count(plan.stages, *node.layers, &Stage::layers) > 0;
+  }));
+}
+
+}  // namespace
+
+std::variant<Plan, NoFit> Succession::replan(const Plan& before,
+                                             const Availability& available) const {
+  Cluster rest = cluster;
+  bool short_handed = false;
+  for (std::size_t node = 0; node < rest.nodes.size(); ++node) {
+    if (available.usable[node]) continue;
+    short_handed |= rest.nodes[node].role == NodeRole::active;
+    rest.nodes[node].role = NodeRole::draining;
+  }
+  for (const Stage& stage : before.stages) {
+    Node& node = rest.nodes[stage.node];
+    const bool stands_in = short_handed && node.role == NodeRole::standby && !node.standby_for;
+    if (stands_in) node.role = NodeRole::active;
+  }
+  rest = with_standbys_promoted(std::move(rest));
+  return plan_for_survivors(rest, with_cuts(caps, available), model, workload, before);
+}
+
+std::optional<Plan> Succession::improvement(const Plan& now, const Availability& available) const {
+  auto outcome = replan(now, available);
+  auto* best = std::get_if<Plan>(&outcome);
+  if (best == nullptr) return std::nullopt;
+  if (const int pins_gained = pins_kept(cluster, *best) - pins_kept(cluster, now); pins_gained != 0)
+    return pins_gained > 0 ? std::optional(std::move(*best)) : std::nullopt;
+
+  const Objective objective = objective_of(cluster, workload);
+  const double gain = 1 - cost_of(*best, objective) / cost_of(now, objective);
+  const BytesToLoad to_load = bytes_to_load(now, model, caps.size());
+  double load_seconds = 0;
+  for (const Stage& stage : best->stages) {
+    const double measured = caps[stage.node].disk_bytes_per_second;
+    const double rate = measured > 0 ? measured : unknown_disk_bytes_per_second;
+    load_seconds = std::max(load_seconds, to_load(stage.node, stage.layers) / rate);
+  }
+  if (gain < least_gain || gain * repayment_seconds < load_seconds) return std::nullopt;
+  return std::move(*best);
+}
+
+bool Succession::seat(Plan& plan, std::size_t node, const Availability& available) const {
+  Cluster present = cluster;
+  present.policy = Policy::automatic;
+  for (std::size_t other = 0; other < present.nodes.size(); ++other) {
+    Node& settings = present.nodes[other];
+    const bool is_there = available.usable[other] || stage_of(plan, other) != nullptr;
+    settings.role = is_there ? NodeRole::active : NodeRole::draining;
+    settings.layers.reset();
+    settings.standby_for.reset();
+  }
+  present.nodes[node].role = NodeRole::standby;
+  const std::vector<NodeCaps> figures = with_cuts(caps, available);
+  const Workload running = batched(workload, plan.decode_batch);
+  const Situation situation(present, figures, model, running);
+  for (const Stage& stage : plan.stages) {
+    const bool is_named = cluster.nodes[node].standby_for == stage.address;
+    if (is_named && add_standby(plan, situation, node, stage)) return true;
+  }
+  Plan covered = plan;
+  std::erase_if(covered.standbys,
+                [&](const Standby& standby) { return !available.usable[standby.stage.node]; });
+  add_standbys(covered, Scorer(situation, objective_of(cluster, workload)));
+  const Standby* seated = standby_of(covered, node);
+  if (seated != nullptr) plan.standbys.push_back(*seated);
+  return seated != nullptr;
+}
+
+void Succession::total_up(Plan& plan) const {
+  const Workload running = batched(workload, plan.decode_batch);
+  baton::total_up(plan, Links(cluster, caps, model, running), running);
+}
+
+// The two share the weights of the layers that they have in common. That is counted only in RAM,
+// as a layer may change its device.
+bool Succession::fits_beside(const Stage& present, const Stage& next) const {
+  const LayerRange common = present.layers.overlap(next.layers);
+  const bool shares = !common.empty() && present.gpus.empty() && next.gpus.empty() &&
+                      present.paged_bytes + next.paged_bytes == 0;
+  const Bytes shared = shares ? model.weight_bytes(common) - model.shared_bytes : 0;
+  const auto in_ram = [](const Stage& stage) { return stage.resident_bytes - stage.vram_bytes; };
+  const auto fits_gpu = [&](const GpuShare& share) {
+    const auto held = std::ranges::find(present.gpus, share.device, &GpuShare::device);
+    return held == present.gpus.end() ||
+           held->resident_bytes + share.resident_bytes <= share.budget_bytes;
+  };
+  return in_ram(present) + in_ram(next) <= next.budget_bytes - next.vram_budget_bytes + shared &&
+         std::ranges::all_of(next.gpus, fits_gpu);
+}
+
+void Succession::learn(std::size_t node, NodeCaps measured) {
+  for (std::size_t other = 0; other < measured.links.size(); ++other) {
+    if (other != node) set_link(caps, other, node, measured.links[other]);
+  }
+  caps[node] = std::move(measured);
+}
+
+}  // namespace baton

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "planner/plan.hpp"
+#include "runtime/pipeline/outbox.hpp"
+#include "runtime/pipeline/roster.hpp"
+
+namespace baton {
+
+// The blocks and links that the workers have been told to hold, and the orders that they have yet
+// to carry out. Asking for what exists already orders nothing.
+class Assignments {
+ public:
+  struct Block {
+    Stage stage;
+    BlockSpec spec;
+  };
+  struct Link {
+    std::size_t from = 0;  // nodes
+    std::size_t to = 0;
+    Ticket source = no_ticket;  // blocks, if the link carries caches and not steps
+    Ticket target = no_ticket;
+  };
+
+  Assignments(Outbox& out, const Cluster& cluster, const Roster& roster, const Workload& workload)
+      : out_(out), cluster_(cluster), roster_(roster), workload_(workload) {}
+
+  // The block that runs `stage` of `plan`, if its node has been told to hold it.
+  Ticket find_block(const Plan& plan, const Stage& stage) const;
+
+  // Replaces all the node's blocks but `beside`. The caches in `park` are held for pulling.
+  Ticket load(const Plan& plan, const Stage& stage, Ticket beside = no_ticket,
+              std::vector<int> park = {});
+
+  const Block* block(Ticket ticket) const;
+  bool has_blocks(std::size_t node) const;
+  bool is_loading(std::size_t node) const;
+
+  Ticket find_link(const Link& wanted) const;
+  Ticket connect(const Link& wanted);
+  const Link* link(Ticket ticket) const;
+
+  // Connects the two if need be. The ticket is settled when the move is done or its link is lost.
+  Ticket move_cache(const Link& over, MoveCache::Mode mode, LayerRange layers,
+                    std::vector<int> slots);
+  std::vector<int> all_slots() const;
+
+  // For an order that the caller sends.
+  Ticket expect_answer(std::size_t node, const char* doing);
+
+  void settle(std::size_t node, Ticket ticket);
+  bool is_settled(Ticket ticket) const { return !awaited_.contains(ticket); }
+
+  // A node that has let an order's time pass, and what it should have done.
+  std::optional<std::pair<std::size_t, std::string>> overdue() const;
+
+  void add_node(std::size_t node) { may_have_leftovers_.insert(node); }
+  void free_leftovers(std::size_t node);
+  void remove_node(std::size_t node);
+  void disconnect(Ticket ticket);
+
+  // Frees every other block and link.
+  void keep_only(const std::set<Ticket>& wanted);
+
+ private:
+  struct Awaited {
+    std::size_t node;
+    const char* doing;
+    Instant since;
+    Seconds allowed;
+    Ticket link = no_ticket;  // that it depends on
+  };
+
+  BlockSpec spec_for(const Plan& plan, const Stage& stage) const;
+  void forget_blocks(const auto& condition);
+  void disconnect_if(const auto& condition);
+
+  Outbox& out_;
+  const Cluster& cluster_;
+  const Roster& roster_;
+  const Workload& workload_;
+  Ticket last_ticket_ = no_ticket;
+  std::map<Ticket, Block> blocks_;
+  std::map<Ticket, Link> links_;
+  std::multimap<Ticket, Awaited> awaited_;
+  std::set<std::size_t> may_have_leftovers_;  // blocks from an earlier claim
+};
+
+}  // namespace baton

@@ -1,0 +1,125 @@
+#include "runtime/pipeline/cache_exchange.hpp"
+
+#include <algorithm>
+
+namespace baton {
+namespace {
+
+// The largest stays under the backlog at which a connection makes its sender wait.
+constexpr Bytes least_window_bytes = 2 * megabyte;
+constexpr Bytes most_window_bytes = 32 * megabyte;
+constexpr int fences_per_window = 4;
+
+}  // namespace
+
+void CacheExchange::set_spare_bytes(Bytes spare) {
+  store_.set_budget(spare / 2);
+  window_bytes_ = std::clamp(spare / 2, least_window_bytes, most_window_bytes);
+}
+
+void CacheExchange::order(const MoveCache& move) {
+  if (move.mode == MoveCache::Mode::pull) {
+    pulls_.insert(move.ticket);
+    return hooks_.send(move.link, move);
+  }
+  if (move.mode == MoveCache::Mode::push_and_wait) pushes_.insert(move.ticket);
+  feed(move);
+}
+
+void CacheExchange::serve_pull(const MoveCache& move) { feed(move); }
+
+void CacheExchange::feed(const MoveCache& move) {
+  Feed& feed = feeds_[move.link];
+  if (std::tie(feed.move.from, feed.move.to, feed.move.layers) !=
+      std::tie(move.from, move.to, move.layers)) {
+    feed.sent.clear();
+  }
+  feed.move = move;
+  for (const int slot : move.slots) feed.sent.emplace(slot, 0);
+  if (move.mode != MoveCache::Mode::push_behind) feed.unfenced_moves.push_back(move.ticket);
+}
+
+void CacheExchange::receive(Ticket link, CachePiece piece) {
+  if (StageRunner* block = hooks_.find(piece.block)) {
+    block->restore(piece, link);
+    note_change(piece.block, piece.slot, piece.begin);
+  } else if (!store_.spill(std::move(piece), link)) {
+    throw Error("no room for more than {} of cache", format_bytes(store_.bytes()));
+  }
+}
+
+void CacheExchange::receive(Ticket link, CacheFence fence) {
+  if (!std::exchange(fence.passed, true)) {
+    if (pulls_.erase(fence.ticket) > 0) hooks_.done(fence.ticket);
+    return hooks_.send(link, fence);
+  }
+  if (pushes_.erase(fence.ticket) > 0) hooks_.done(fence.ticket);
+  if (const auto feed = feeds_.find(link); feed != feeds_.end())
+    feed->second.passed_bytes = std::min(fence.sent_bytes, feed->second.sent_bytes);
+}
+
+void CacheExchange::note_change(Ticket block, int slot, int position) {
+  for (auto& [link, feed] : feeds_) {
+    const auto sent = feed.sent.find(slot);
+    if (feed.move.from == block && sent != feed.sent.end())
+      sent->second = std::min(sent->second, position);
+  }
+}
+
+std::optional<CachePiece> CacheExchange::next_piece(const MoveCache& move, int slot, int begin) {
+  StageRunner* block = hooks_.find(move.from);
+  return block != nullptr ? block->save(slot, move.layers, begin)
+                          : store_.held(move.from, slot, move.layers, begin);
+}
+
+void CacheExchange::fence(Feed& feed, Ticket move) {
+  feed.fenced_bytes = feed.sent_bytes;
+  hooks_.send(feed.move.link, CacheFence{feed.sent_bytes, move});
+}
+
+void CacheExchange::pump(Feed& feed) {
+  for (auto& [slot, sent] : feed.sent) {
+    for (;;) {
+      if (feed.sent_bytes - feed.passed_bytes >= window_bytes_) return;
+      std::optional<CachePiece> piece = next_piece(feed.move, slot, sent);
+      if (!piece) break;
+      piece->block = feed.move.to;
+      sent = piece->end();
+      feed.sent_bytes += piece->bytes();
+      hooks_.send(feed.move.link, std::move(*piece));
+      if (feed.sent_bytes - feed.fenced_bytes >= least_window_bytes / fences_per_window)
+        fence(feed, no_ticket);
+    }
+  }
+  for (const Ticket move : std::exchange(feed.unfenced_moves, {})) fence(feed, move);
+}
+
+void CacheExchange::pump() {
+  for (auto& [link, feed] : feeds_) pump(feed);
+}
+
+void CacheExchange::park(Ticket block, std::span<const int> slots) {
+  StageRunner* runner = hooks_.find(block);
+  if (runner == nullptr) return;
+  for (const int slot : slots) {
+    for (int begin = 0; auto piece = runner->save(slot, runner->spec().layers, begin);) {
+      begin = piece->end();
+      piece->block = block;
+      if (!store_.hold(std::move(*piece))) break;
+    }
+  }
+}
+
+std::set<Ticket> CacheExchange::fill(Ticket block) {
+  std::set<Ticket> refused;
+  for (auto& [piece, link] : store_.take_spilled(block)) {
+    try {
+      receive(link, std::move(piece));
+    } catch (const Error&) {
+      refused.insert(link);
+    }
+  }
+  return refused;
+}
+
+}  // namespace baton

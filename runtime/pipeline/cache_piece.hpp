@@ -1,0 +1,47 @@
+#pragma once
+
+// The messages in which caches travel.
+
+#include <optional>
+#include <vector>
+
+#include "runtime/pipeline/orders.hpp"
+#include "transport/payload.hpp"
+
+namespace baton {
+
+// Consecutive positions of one slot's cache, in consecutive layers.
+struct CachePiece {
+  Ticket block = no_ticket;  // that it is for
+  std::int32_t slot = 0;
+  std::int32_t first_layer = 0;
+  std::int32_t begin = 0;
+  std::vector<Token> tokens;                   // from which those positions were computed
+  std::vector<std::vector<std::byte>> caches;  // one for each layer
+
+  LayerRange layers() const { return {first_layer, first_layer + static_cast<int>(caches.size())}; }
+  int end() const { return begin + static_cast<int>(tokens.size()); }
+  Bytes bytes() const;
+};
+
+// Follows some pieces. The receiver sends it back as `passed` once it has dealt with them.
+struct CacheFence {
+  Bytes sent_bytes = 0;       // on this link so far
+  Ticket ticket = no_ticket;  // of a move that these pieces complete
+  bool passed = false;
+};
+
+// The tokens for which one slot has a cache in every layer of a block.
+struct Holding {
+  Ticket route = no_ticket;
+  std::int32_t slot = 0;
+  std::vector<Token> tokens;
+  std::optional<std::vector<int>> checkpoints;  // see BlockRunner
+};
+
+void write(PayloadWriter& out, const CachePiece& piece);
+void write(PayloadWriter& out, const Holding& holding);
+void read(PayloadReader& in, CachePiece& piece);
+void read(PayloadReader& in, Holding& holding);
+
+}  // namespace baton

@@ -1,0 +1,90 @@
+#include "runtime/pipeline/coordinator.hpp"
+
+#include "planner/objective.hpp"
+
+namespace baton {
+
+Coordinator::Coordinator(Cluster cluster, const Plan& plan, const Workload& workload,
+                         std::optional<Succession> succession, Petitions::Keep keep_retired)
+    : cluster_(std::move(cluster)),
+      scheduler_(batched(workload, plan.decode_batch), static_cast<int>(plan.stages.size()),
+                 plan.decode_batch),
+      recovery_(out_, scheduler_, cluster_, plan, workload, std::move(succession)),
+      petitions_(out_, cluster_, recovery_, std::move(keep_retired)),
+      stage_busy_(plan.stages.size()) {}
+
+void Coordinator::take(NodeEvent event, Instant now) {
+  out_.now = now;
+  if (auto* arrived = std::get_if<Arrived>(&event)) {
+    recovery_.node_arrived(arrived->node, arrived->threads, std::move(arrived->measured));
+  } else if (const auto* lost = std::get_if<Lost>(&event)) {
+    recovery_.node_lost(lost->node, lost->cause);
+  } else {
+    receive(std::get<Received>(std::move(event)));
+  }
+}
+
+// What an earlier plan still had on its way is dropped.
+bool Coordinator::is_output(const Received& received) const {
+  return recovery_.is_routed() && received.epoch == out_.epoch &&
+         received.node == recovery_.plan().stages.back().node;
+}
+
+void Coordinator::receive(Received received) {
+  const std::size_t node = received.node;
+  const auto dispatch = [&]<typename Kind>(Kind& message) {
+    if constexpr (std::same_as<Kind, StepResult>) {
+      if (is_output(received)) complete(message);
+    } else if constexpr (std::same_as<Kind, LogitsRow>) {
+      if (!is_output(received)) return;
+      if (std::exchange(rows_epoch_, out_.epoch) != out_.epoch) rows_.clear();
+      rows_.push_back(std::move(message));
+    } else if constexpr (std::same_as<Kind, Petition>) {
+      petitions_.take(node, message);
+    } else if constexpr (is_any_of<Kind, Done, LinkLost, Holding, Leaving, Heartbeat>) {
+      if constexpr (std::same_as<Kind, Heartbeat>) petitions_.tell_loading(node, message);
+      recovery_.take(node, std::move(message));
+    } else if constexpr (std::same_as<Kind, Failure>) {
+      recovery_.node_lost(node, message.message);
+    } else {
+      recovery_.node_lost(node, "spoke out of turn");
+    }
+  };
+  std::visit(dispatch, received.message);
+}
+
+void Coordinator::complete(const StepResult& result) {
+  std::vector<Generated> generated;
+  try {
+    generated = scheduler_.complete(result);
+  } catch (const Error& error) {
+    return recovery_.node_lost(recovery_.plan().stages.back().node, error.what());
+  }
+  for (std::size_t i = 0; i < std::min(stage_busy_.size(), result.stage_seconds.size()); ++i)
+    stage_busy_[i] += Seconds(result.stage_seconds[i]);
+  feed();  // the stages get their next steps before anyone hears of these tokens
+  for (LogitsRow& row : std::exchange(rows_, {})) {
+    if (rows_epoch_ == out_.epoch) out_.actions.emplace_back(std::move(row));
+  }
+  for (Generated& token : generated) out_.actions.emplace_back(std::move(token));
+}
+
+void Coordinator::feed() {
+  if (!recovery_.takes_steps()) return;
+  const std::vector<Stage>& stages = recovery_.plan().stages;
+  stage_busy_.resize(stages.size());
+  if (const Skip skip{scheduler_.take_useless_steps()}; !skip.steps.empty()) {
+    for (const Stage& stage : stages) out_.send(stage.node, skip);
+  }
+  while (auto step = scheduler_.next_step()) out_.send(stages.front().node, std::move(*step));
+}
+
+std::vector<Action> Coordinator::advance(Instant now) {
+  out_.now = now;
+  recovery_.advance();
+  petitions_.advance();
+  feed();
+  return std::exchange(out_.actions, {});
+}
+
+}  // namespace baton

@@ -1,0 +1,154 @@
+#include "runtime/pipeline/handover.hpp"
+
+#include <algorithm>
+
+namespace baton {
+
+Handover::Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
+                   const std::optional<Succession>& succession, Plan target, Chain running)
+    : out_(out),
+      assignments_(assignments),
+      scheduler_(scheduler),
+      succession_(succession),
+      target_(std::move(target)),
+      chain_{std::vector(target_.stages.size(), no_ticket)},
+      loads_late_(target_.stages.size()),
+      holdings_(target_.stages.size()) {
+  for (const Ticket block : running.blocks)
+    sources_.push_back({block, assignments_.block(block)->stage});
+  // No node gives up a block until it is known that the new chain can be linked.
+  for (std::size_t i = 1; i < target_.stages.size(); ++i) {
+    chain_.links.push_back(
+        assignments_.connect({target_.stages[i - 1].node, target_.stages[i].node}));
+  }
+  awaited_ = chain_.links;
+}
+
+bool Handover::is_viable() const {
+  const auto has_link = [&](Ticket link) { return assignments_.link(link) != nullptr; };
+  const auto has_block = [&](Ticket block) {
+    return block == no_ticket || assignments_.block(block) != nullptr;
+  };
+  return std::ranges::all_of(chain_.links, has_link) &&
+         std::ranges::all_of(chain_.blocks, has_block);
+}
+
+void Handover::advance() {
+  const auto is_settled = [&](Ticket ticket) { return assignments_.is_settled(ticket); };
+  while (!is_done() && std::ranges::all_of(awaited_, is_settled)) {
+    if (phase_ == Phase::pause && scheduler_.has_steps_in_flight()) return;
+    awaited_.clear();
+    begin(static_cast<Phase>(static_cast<int>(phase_) + 1));
+  }
+}
+
+void Handover::begin(Phase phase) {
+  phase_ = phase;
+  if (phase == Phase::load) load_what_fits();
+  if (phase == Phase::copy || phase == Phase::flush) move_caches(MoveCache::Mode::push_and_wait);
+  if (phase == Phase::reload) load_the_rest();
+  if (phase == Phase::pull) move_caches(MoveCache::Mode::pull);
+  if (phase == Phase::route) route();
+}
+
+std::string_view Handover::activity() const {
+  switch (phase_) {
+    case Phase::link:
+      return "linking the stages";
+    case Phase::load:
+    case Phase::reload:
+      return "loading layers";
+    case Phase::copy:
+    case Phase::pull:
+      return "moving caches";
+    default:
+      return "switching traffic";
+  }
+}
+
+void Handover::load_what_fits() {
+  for (std::size_t i = 0; i < target_.stages.size(); ++i) {
+    const Stage& stage = target_.stages[i];
+    const auto own =
+        std::ranges::find(sources_, stage.node, [](const Source& one) { return one.stage.node; });
+    const bool runs_another =
+        own != sources_.end() && assignments_.find_block(target_, stage) == no_ticket;
+    loads_late_[i] = runs_another && !(succession_ && succession_->fits_beside(own->stage, stage));
+    if (loads_late_[i]) continue;
+    chain_.blocks[i] = assignments_.load(target_, stage, runs_another ? own->block : no_ticket);
+    awaited_.push_back(chain_.blocks[i]);
+  }
+}
+
+void Handover::load_the_rest() {
+  for (std::size_t i = 0; i < target_.stages.size(); ++i) {
+    if (!loads_late_[i]) continue;
+    chain_.blocks[i] =
+        assignments_.load(target_, target_.stages[i], no_ticket, scheduler_.running_slots());
+    awaited_.push_back(chain_.blocks[i]);
+  }
+}
+
+// Blocks that are loaded early are pushed to. The others pull, and only for running requests, as
+// traffic waits meanwhile.
+void Handover::move_caches(MoveCache::Mode mode) {
+  const bool pulls = mode == MoveCache::Mode::pull;
+  for (std::size_t i = 0; i < target_.stages.size(); ++i) {
+    const Stage& stage = target_.stages[i];
+    for (const Source& source : sources_) {
+      const LayerRange layers = stage.layers.overlap(source.stage.layers);
+      const bool is_there = pulls ? assignments_.has_blocks(source.stage.node)
+                                  : assignments_.block(source.block) != nullptr;
+      if (layers.empty() || loads_late_[i] != pulls || source.block == chain_.blocks[i] ||
+          !is_there) {
+        continue;
+      }
+      awaited_.push_back(assignments_.move_cache(
+          {source.stage.node, stage.node, source.block, chain_.blocks[i]}, mode, layers,
+          pulls ? scheduler_.running_slots() : assignments_.all_slots()));
+    }
+  }
+}
+
+void Handover::route() {
+  ++out_.epoch;
+  for (std::size_t i = 0; i < target_.stages.size(); ++i) {
+    const Stage& stage = target_.stages[i];
+    routes_.push_back(assignments_.expect_answer(stage.node, "take its route"));
+    const Ticket next = i < chain_.links.size() ? chain_.links[i] : no_ticket;
+    out_.send(stage.node, Activate{routes_[i], chain_.blocks[i], next, stage.rank,
+                                   static_cast<int>(target_.stages.size())});
+  }
+  awaited_ = routes_;
+}
+
+void Handover::take(std::size_t node, Holding holding) {
+  for (std::size_t i = 0; i < routes_.size(); ++i) {
+    if (routes_[i] != holding.route || target_.stages[i].node != node) continue;
+    const int slot = holding.slot;
+    holdings_[i][slot] = std::move(holding);
+    return;
+  }
+}
+
+int Handover::held(int slot, std::span<const Token> tokens) const {
+  std::vector<const std::vector<int>*> checkpoints;
+  for (const auto& of_stage : holdings_) {
+    const auto found = of_stage.find(slot);
+    if (found == of_stage.end()) return 0;
+    const Holding& holding = found->second;
+    tokens = {tokens.begin(), std::ranges::mismatch(tokens, holding.tokens).in1};
+    if (holding.checkpoints) checkpoints.push_back(&*holding.checkpoints);
+  }
+  const auto length = static_cast<int>(tokens.size());
+  if (checkpoints.empty()) return length;
+  int best = 0;
+  for (const int position : *checkpoints.front()) {
+    const auto has = [&](const auto* list) { return std::ranges::count(*list, position) > 0; };
+    if (position <= length && std::ranges::all_of(checkpoints, has))
+      best = std::max(best, position);
+  }
+  return best;
+}
+
+}  // namespace baton

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "planner/succession.hpp"
+#include "runtime/pipeline/assignments.hpp"
+#include "runtime/pipeline/scheduler.hpp"
+
+namespace baton {
+
+// The blocks and links on which a plan runs, in layer order.
+struct Chain {
+  std::vector<Ticket> blocks;
+  std::vector<Ticket> links;  // one fewer
+};
+
+// The way to a new plan: link, load, move the caches, route. From a pipeline that still runs, all
+// that can be is done before its traffic pauses. It may be dropped at any point, as no step relies
+// on what the caches hold until the stages have reported it.
+class Handover {
+ public:
+  // `running` is empty if no pipeline does.
+  Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
+           const std::optional<Succession>& succession, Plan target, Chain running);
+
+  const Plan& target() const { return target_; }
+  const Chain& chain() const { return chain_; }
+
+  // False once a link or block that it needs has been lost.
+  bool is_viable() const;
+
+  // Orders what is next, as far as the workers have answered.
+  void advance();
+
+  bool pauses_traffic() const { return phase_ >= Phase::pause; }
+  bool has_stopped_traffic() const { return phase_ > Phase::pause; }
+  bool is_done() const { return phase_ == Phase::done; }
+
+  // For the user.
+  std::string_view activity() const;
+
+  void take(std::size_t node, Holding holding);
+
+  // Once it is done: how many of a slot's tokens all stages can go on from.
+  int held(int slot, std::span<const Token> tokens) const;
+
+ private:
+  enum class Phase { link, load, copy, pause, flush, reload, pull, route, done };
+  struct Source {
+    Ticket block;
+    Stage stage;
+  };
+
+  void begin(Phase phase);
+  void load_what_fits();
+  void load_the_rest();
+  void move_caches(MoveCache::Mode mode);
+  void route();
+
+  Outbox& out_;
+  Assignments& assignments_;
+  Scheduler& scheduler_;
+  const std::optional<Succession>& succession_;
+  Plan target_;
+  std::vector<Source> sources_;
+  Chain chain_;
+  std::vector<bool> loads_late_;  // by stage: its node must first free the running block
+  Phase phase_ = Phase::link;
+  std::vector<Ticket> awaited_;
+  std::vector<Ticket> routes_;
+  std::vector<std::map<int, Holding>> holdings_;  // by stage and slot
+};
+
+}  // namespace baton

@@ -1,0 +1,346 @@
+#include "runtime/pipeline/recovery.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "planner/objective.hpp"
+#include "planner/report.hpp"
+
+namespace baton {
+namespace {
+
+constexpr Seconds first_call_delay{0.125};
+constexpr int most_call_doublings = 5;
+constexpr Seconds retry_interval{2};
+constexpr Seconds review_interval{1};
+
+// A step counts as stuck after the failure timeout plus this many times its prediction.
+constexpr double stuck_factor = 10;
+constexpr Seconds unpredicted_step_limit{600};
+
+// An upper estimate: it takes all of a step's cost to grow with the context.
+Seconds predicted_time(const Plan& plan, const Stage& stage, const Heartbeat& step) {
+  const double typical = std::max(1, plan.prompt_tokens);
+  return Seconds(stage.seconds + stage.prefill_seconds * step.step_tokens / typical) *
+         std::max(1.0, step.step_reach / typical);
+}
+
+bool has_gained(const Availability& now, const Availability& before) {
+  for (std::size_t node = 0; node < before.usable.size(); ++node) {
+    if (now.usable[node] && !before.usable[node]) return true;
+  }
+  return !std::ranges::includes(now.cut, before.cut);
+}
+
+}  // namespace
+
+Recovery::Recovery(Outbox& out, Scheduler& scheduler, const Cluster& cluster, Plan plan,
+                   Workload workload, std::optional<Succession> succession)
+    : out_(out),
+      scheduler_(scheduler),
+      cluster_(cluster),
+      workload_(workload),
+      succession_(std::move(succession)),
+      roster_(cluster),
+      assignments_(out, cluster, roster_, workload_),
+      standbys_(out, assignments_),
+      plan_(std::move(plan)) {}
+
+Availability Recovery::available(Standing standing) const {
+  return roster_.availability(standing, out_.now);
+}
+
+void Recovery::node_arrived(std::size_t node, int threads, std::optional<NodeCaps> measured) {
+  Roster::Member& member = roster_[node];
+  member.latecomer = has_started_ || member.record.losses > 0 || measured;
+  if (member.latecomer) out_.note("{} is there", name(node));
+  member.present = true;
+  member.threads = threads;
+  member.trouble.clear();
+  member.arrived = out_.now;
+  assignments_.add_node(node);
+  // The plan may count on that memory, for another worker of the same machine.
+  if (!has_started_ && stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr)
+    assignments_.free_leftovers(node);
+  if (measured && succession_) {
+    succession_->learn(node, std::move(*measured));
+    std::erase_if(plan_.standbys, [&](const Standby& one) { return one.stage.node == node; });
+  }
+  has_news_ = true;
+}
+
+void Recovery::remove(std::size_t node, std::optional<Seconds> call_after) {
+  roster_[node].present = roster_[node].leaving = false;
+  assignments_.remove_node(node);
+  std::erase_if(doubts_, [&](const Doubt& one) { return one.from == node || one.to == node; });
+  if (handover_ && stage_of(handover_->target(), node) != nullptr) handover_.reset();
+  out_.actions.emplace_back(Drop{node, roster_[node].retired ? std::nullopt : call_after});
+  has_news_ = true;
+}
+
+void Recovery::node_lost(std::size_t node, std::string_view cause) {
+  Roster::Member& member = roster_[node];
+  member.trouble = fmt::format("{}: {}", name(node), cause);
+  member.record.add_loss(out_.now);
+  out_.note("{}", member.trouble);
+  remove(node, first_call_delay * (1 << std::min(member.record.losses, most_call_doublings)));
+}
+
+void Recovery::take(std::size_t node, const Done& done) { assignments_.settle(node, done.ticket); }
+
+void Recovery::take(std::size_t node, Holding holding) {
+  if (handover_) handover_->take(node, std::move(holding));
+}
+
+void Recovery::take(std::size_t node, const Leaving& /*leaving*/) {
+  roster_[node].leaving = true;
+  out_.note("{} is leaving", name(node));
+  has_news_ = true;
+}
+
+void Recovery::take(std::size_t node, const LinkLost& lost) {
+  const Assignments::Link* found = assignments_.link(lost.link);
+  if (found == nullptr) return;
+  const Assignments::Link link = *found;
+  const bool was_up = assignments_.is_settled(lost.link);
+  assignments_.disconnect(lost.link);
+  if (link.target != no_ticket) return standbys_.note_lost_feed(link.target);
+
+  const std::size_t other = node == link.from ? link.to : link.from;
+  Doubt doubt{link.from, link.to, was_up,
+              fmt::format("{}: cannot reach {}: {}", name(node), name(other), lost.cause)};
+  for (int i = 0; const std::size_t end : {link.from, link.to}) {
+    doubt.roll_calls.at(i) = assignments_.expect_answer(end, "answer a roll call");
+    out_.send(end, RollCall{doubt.roll_calls.at(i++)});
+  }
+  doubts_.push_back(std::move(doubt));
+  has_news_ = true;
+}
+
+void Recovery::take(std::size_t node, const Heartbeat& heartbeat) {
+  const Stage* stage = stage_of(plan_, node);
+  const Seconds predicted = stage != nullptr ? predicted_time(plan_, *stage, heartbeat) : Seconds();
+  const Seconds limit = predicted > Seconds() ? cluster_.failure_timeout + stuck_factor * predicted
+                                              : unpredicted_step_limit;
+  const Seconds spent(heartbeat.step_seconds);
+  if (spent <= std::ldexp(1, roster_[node].overruns) * limit) return;
+  ++roster_[node].overruns;
+  node_lost(node, fmt::format("stuck for {} in a step that should take {}", format_duration(spent),
+                              format_duration(predicted)));
+}
+
+void Recovery::settle_doubts() {
+  std::erase_if(doubts_, [&](const Doubt& doubt) {
+    const auto answered = [&](Ticket call) { return assignments_.is_settled(call); };
+    if (!std::ranges::all_of(doubt.roll_calls, answered)) return false;
+    out_.note("{}", doubt.cause);
+    roster_.note_link_loss(doubt.from, doubt.to, !doubt.was_up, doubt.cause, out_.now);
+    has_news_ = true;
+    return true;
+  });
+}
+
+void Recovery::advance() {
+  while (const auto late = assignments_.overdue()) node_lost(late->first, late->second);
+  settle_doubts();
+  if (outage_ && !is_routed() && !handover_ && doubts_.empty() && out_.now >= next_retry_)
+    has_news_ |= roster_.mend_links();
+  do {
+    if (std::exchange(has_news_, false)) reconsider();
+    if (handover_) advance_handover();
+    if (!handover_ && doubts_.empty() && !has_news_) release_the_departed();
+    if (!handover_ && is_routed() && !has_news_) tend_spares();
+  } while (has_news_);
+  if (outage_ && !is_routed()) fail(scheduler_.cancel_all(), *outage_);
+  forget_ended_requests();
+}
+
+void Recovery::fail(const std::vector<RequestId>& requests, const std::string& why) {
+  for (const RequestId request : requests) out_.actions.emplace_back(Failed{request, why});
+}
+
+void Recovery::stop_if_broken() {
+  const auto has_block = [&](Ticket block) { return assignments_.block(block) != nullptr; };
+  const auto has_link = [&](Ticket link) { return assignments_.link(link) != nullptr; };
+  if (std::ranges::all_of(chain_.blocks, has_block) && std::ranges::all_of(chain_.links, has_link))
+    return;
+  chain_ = {};
+  handover_.reset();
+  stopped_at_ = out_.now;
+  const Scheduler::Abandoned abandoned = scheduler_.abandon_steps();
+  for (const Stage& stage : plan_.stages) {
+    if (roster_[stage.node].present && !abandoned.steps.empty())
+      out_.send(stage.node, Skip{abandoned.steps});
+  }
+  const std::string last = doubts_.empty() ? roster_.troubles() : doubts_.back().cause;
+  fail(abandoned.dropped, "a stage failed each time that it ran this request; " + last);
+}
+
+std::variant<Plan, NoFit> Recovery::successor(Standing standing) const {
+  Plan from = plan_;
+  std::ranges::stable_partition(
+      from.standbys, [&](const Standby& standby) { return standbys_.is_loaded(plan_, standby); });
+  for (const Standing tried : {Standing::sound, standing}) {
+    std::optional<Plan> plan = relieved(from, available(tried));
+    if (plan && succession_) succession_->total_up(*plan);
+    if (plan) return std::move(*plan);
+  }
+  if (!succession_) return NoFit{.message = "no standby can take over"};
+  return succession_->replan(plan_, available(standing));
+}
+
+void Recovery::reconsider() {
+  spares_need_tending_ = true;
+  stop_if_broken();
+  if (handover_ && !handover_->is_viable()) handover_.reset();
+  if (handover_ || !doubts_.empty()) return;
+  winding_down_ = false;
+  if (is_routed()) outage_.reset();
+  if (is_routed() && available(Standing::staying).carries(plan_)) return;
+
+  auto outcome = successor(Standing::staying);
+  if (auto* plan = std::get_if<Plan>(&outcome)) return hand_over_to(std::move(*plan));
+  keep_the_departing(std::get<NoFit>(outcome));
+  if (!has_news_) refuse_requests(std::get<NoFit>(outcome));
+}
+
+// A retirement that has become impossible is called off.
+void Recovery::keep_the_departing(const NoFit& no_fit) {
+  for (std::size_t node = 0; node < roster_.size(); ++node) {
+    if (!roster_[node].retired || !roster_[node].present) continue;
+    set_retired(node, false);
+    reinstated_.emplace_back(node, no_fit.message);
+  }
+}
+
+void Recovery::refuse_requests(const NoFit& no_fit) {
+  std::string troubles = roster_.troubles();
+  for (const Stage& stage : plan_.stages) {
+    if (!roster_[stage.node].leaving) continue;
+    troubles.insert(0, fmt::format("{}: the worker is stopping{}", name(stage.node),
+                                   troubles.empty() ? "" : "; "));
+  }
+  const std::string why = fmt::format("{}; {}", troubles, no_fit.message);
+  if (outage_ != why) out_.note("cannot serve: {}", no_fit.message);
+  outage_ = why;
+  winding_down_ = is_routed();
+  next_retry_ = out_.in(retry_interval);
+}
+
+void Recovery::hand_over_to(Plan plan) {
+  handover_.emplace(out_, assignments_, scheduler_, succession_, std::move(plan), chain_);
+  standbys_.load_idle(handover_->target(), available(Standing::staying));
+}
+
+void Recovery::advance_handover() {
+  handover_->advance();
+  if (handover_->has_stopped_traffic() && is_routed()) {
+    chain_ = {};
+    stopped_at_ = out_.now;
+  }
+  if (!handover_->is_done()) return;
+  plan_ = handover_->target();
+  chain_ = handover_->chain();
+  const std::uint64_t recomputed = scheduler_.counts().recomputed_tokens;
+  scheduler_.resume(batched(workload_, plan_.decode_batch), static_cast<int>(plan_.stages.size()),
+                    plan_.link_seconds, std::bind_front(&Handover::held, &*handover_));
+  handover_.reset();
+  if (std::exchange(has_started_, true)) {
+    out_.note("running on {} after a pause of {}, with {} tokens to compute again",
+              route_summary(plan_), format_duration(out_.now - *stopped_at_),
+              scheduler_.counts().recomputed_tokens - recomputed);
+  } else {
+    reviewed_ = available(Standing::trusted);
+  }
+  has_news_ = true;
+}
+
+void Recovery::release_the_departed() {
+  for (std::size_t node = 0; node < roster_.size(); ++node) {
+    Roster::Member& member = roster_[node];
+    if (!member.present || (!member.leaving && !member.retired)) continue;
+    const bool is_needed = is_routed() && stage_of(plan_, node) != nullptr;
+    if (is_needed && !(winding_down_ && scheduler_.idle())) continue;
+    out_.send(node, Release{});
+    if (member.retired) {
+      out_.note("{} is retired", name(node));
+      remove(node, std::nullopt);
+    } else {
+      node_lost(node, "the worker has stopped");
+    }
+  }
+}
+
+void Recovery::tend_spares() {
+  if (out_.now >= next_review_) {
+    next_review_ = out_.in(review_interval);
+    spares_need_tending_ |= standbys_.has_feeds_to_mend();
+    look_for_gain();
+  }
+  if (handover_) return advance_handover();
+  if (!std::exchange(spares_need_tending_, false)) return;
+  const Availability staying = available(Standing::staying);
+  for (std::size_t node = 0; succession_ && node < roster_.size(); ++node) {
+    const bool is_idle = stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr;
+    if (is_idle && staying.usable[node] && roster_[node].latecomer &&
+        succession_->seat(plan_, node, staying)) {
+      out_.note("{} stands by for {}", name(node), plan_.standbys.back().backs.text());
+    }
+  }
+  std::set<Ticket> wanted = standbys_.tend(plan_, chain_, staying);
+  wanted.insert(chain_.blocks.begin(), chain_.blocks.end());
+  wanted.insert(chain_.links.begin(), chain_.links.end());
+  assignments_.keep_only(wanted);
+}
+
+// The planner is asked only when a node or link has come out of its probation.
+void Recovery::look_for_gain() {
+  if (!succession_ || winding_down_ || !doubts_.empty()) return;
+  roster_.mend_links_past_probation(out_.now);
+  Availability trusted = available(Standing::trusted);
+  if (!has_gained(trusted, std::exchange(reviewed_, trusted))) return;
+  for (const Stage& stage : plan_.stages) trusted.usable[stage.node] = true;
+  if (auto better = succession_->improvement(plan_, trusted)) {
+    out_.note("moving to a better plan");
+    hand_over_to(std::move(*better));
+  }
+}
+
+void Recovery::forget_ended_requests() {
+  const Forget forget{scheduler_.take_freed_slots()};
+  for (std::size_t node = 0; !forget.slots.empty() && node < roster_.size(); ++node) {
+    if (roster_[node].present && (!is_routed() || assignments_.is_loading(node)))
+      out_.send(node, forget);
+  }
+}
+
+std::optional<NoFit> Recovery::objection_to_losing(std::size_t node) {
+  const bool was_retired = std::exchange(roster_[node].retired, true);
+  auto outcome = successor(Standing::staying);
+  roster_[node].retired = was_retired;
+  auto* no_fit = std::get_if<NoFit>(&outcome);
+  return no_fit != nullptr ? std::optional(std::move(*no_fit)) : std::nullopt;
+}
+
+void Recovery::set_retired(std::size_t node, bool retired) {
+  roster_[node].retired = retired;
+  if (!roster_[node].present) remove(node, Seconds(0));
+  has_news_ = true;
+}
+
+std::vector<std::pair<std::size_t, std::string>> Recovery::take_reinstated() {
+  return std::exchange(reinstated_, {});
+}
+
+bool Recovery::has_standbys_loading() const {
+  return std::ranges::any_of(plan_.standbys, [&](const Standby& standby) {
+    return roster_[standby.stage.node].present && !standbys_.is_loaded(plan_, standby);
+  });
+}
+
+std::string_view Recovery::activity() const {
+  if (handover_) return handover_->activity();
+  return doubts_.empty() ? "" : "checking a lost link";
+}
+
+}  // namespace baton

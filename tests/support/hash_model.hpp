@@ -1,0 +1,108 @@
+#pragma once
+
+// A model in which every token depends on every cached value before it, so that a cache that is
+// stale, misplaced or has a hole changes the text.
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "runtime/pipeline/block_runner.hpp"
+
+namespace baton::testing {
+
+class HashBlock : public BlockRunner {
+ public:
+  static constexpr int vocabulary = 23;
+
+  // With `recurrent`, odd layers keep only their state at every fourth position and at the end.
+  HashBlock(BlockSpec spec, bool recurrent) : spec_(std::move(spec)), recurrent_(recurrent) {}
+
+  std::span<const float> forward(const Batch& batch, std::span<const float> hidden) override {
+    result_.clear();
+    std::size_t row = 0;
+    for (const Run& run : batch.runs) {
+      for (int i = 0; i < run.count; ++i, ++row) {
+        auto x = static_cast<Value>(embeds(spec_.role) ? batch.tokens[row] : hidden[row]);
+        for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer)
+          x = apply(layer, run.slot, run.position + i, x);
+        if (!samples(spec_.role)) result_.push_back(static_cast<float>(x));
+        if (!samples(spec_.role) || run.count - i > run.outputs) continue;
+        for (int token = 0; token < vocabulary; ++token)
+          result_.push_back(static_cast<float>(mix(x, token) % 1024) / 256);
+      }
+    }
+    return result_;
+  }
+
+  void copy_prefix(const PrefixCopy& copy) override {
+    for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
+      for (int position = 1; position <= copy.count; ++position)
+        caches_[{copy.to, layer}][position] = caches_[{copy.from, layer}][position];
+    }
+  }
+
+  // Far more than the truth, so that a cache travels in several pieces.
+  std::optional<Bytes> cache_bytes_per_token() const override { return megabyte / 6; }
+
+  std::vector<std::byte> save_cache(const CacheSpan& span) override {
+    const Cache& cache = caches_[{span.slot, span.layer}];
+    std::vector<Value> values;
+    for (auto entry = cache.upper_bound(span.begin); entry != cache.upper_bound(span.end); ++entry)
+      values.insert(values.end(), {static_cast<Value>(entry->first), entry->second});
+    const auto bytes = std::as_bytes(std::span(values));
+    return {bytes.begin(), bytes.end()};
+  }
+
+  void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override {
+    if (bytes.size() % (2 * sizeof(Value)) != 0) throw Error("a cache of odd size");
+    Cache& cache = caches_[{span.slot, span.layer}];
+    if (is_recurrent(span.layer)) cache.erase(cache.upper_bound(span.begin), cache.end());
+    for (std::array<Value, 2> entry{}; !bytes.empty(); bytes = bytes.subspan(sizeof entry)) {
+      std::memcpy(entry.data(), bytes.data(), sizeof entry);
+      cache[static_cast<int>(entry[0])] = entry[1];
+    }
+  }
+
+  std::optional<std::vector<int>> checkpoints(int slot) const override {
+    std::optional<std::vector<int>> common;
+    for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
+      if (!is_recurrent(layer)) continue;
+      const Cache& cache = caches_[{slot, layer}];
+      std::vector<int> kept;
+      for (const auto& [position, state] : cache) {
+        if (!common || std::ranges::count(*common, position) > 0) kept.push_back(position);
+      }
+      common = kept;
+    }
+    return common;
+  }
+
+ private:
+  using Value = std::uint32_t;         // of 24 bits, which a float holds exactly
+  using Cache = std::map<int, Value>;  // by the number of tokens that it follows
+
+  static Value mix(Value a, Value b) { return ((a * 2654435761U) ^ ((b + 1) * 40503U + a)) >> 8; }
+
+  bool is_recurrent(int layer) const { return recurrent_ && layer % 2 == 1; }
+
+  Value apply(int layer, int slot, int position, Value x) {
+    Cache& cache = caches_[{slot, layer}];
+    if (is_recurrent(layer)) {
+      const Value state = mix(position > 0 ? cache[position] : layer, x);
+      cache.erase(cache.upper_bound(position - (position % 4 != 0 ? 1 : 0)), cache.end());
+      return cache[position + 1] = state;
+    }
+    cache[position + 1] = mix(x, layer);
+    for (auto entry = cache.begin(); entry != cache.upper_bound(position + 1); ++entry)
+      x = mix(x, entry->second);
+    return x;
+  }
+
+  BlockSpec spec_;
+  bool recurrent_;
+  mutable std::map<std::pair<int, int>, Cache> caches_;  // by slot and layer
+  std::vector<float> result_;
+};
+
+}  // namespace baton::testing
