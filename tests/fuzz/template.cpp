@@ -38,6 +38,7 @@ constexpr std::string_view templates[] = {
     "{{ dict(d, c=n).keys(), d.values()|reverse|last, namespace(d, e=1).b, d == d, n|min|e }}",
     "{{ word.splitlines(), word.rsplit(none, 1), word.rstrip().capitalize(), 'é' in word }}",
     "{{ rows|rejectattr('v', 'none')|sort(attribute='k.0', reverse=true)|map('string')|list }}",
+    "{{ 1 is boolean, 1 is integer, 1 is float, 1 is number, 1 is true, 1 is false, 1 is even }}",
     "{{ 6 is divisibleby 3, n is sameas(n), n|select('in', n)|sum(start=1), range is callable }}",
     "{% for a in n %}{{ loop.previtem, loop.revindex0, loop.length, loop }}{% endfor %}"};
 
