@@ -11,41 +11,41 @@ using nlohmann::json;
 static void to_json(json& out, const Address& address) { out = address.text(); }
 static void from_json(const json& in, Address& to) { to = Address::parse(in.get<std::string>()); }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerRange, begin, end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workload, context, streams, micro_batch, logit_rows, cache_type)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlockSpec, layers, role, workload, layer_devices, head_device,
+BATON_JSON_RECORD(LayerRange, begin, end)
+BATON_JSON_RECORD(Workload, context, streams, micro_batch, logit_rows, cache_type)
+BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device,
                                    requantised_to, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelLocation, name, path, ckpt_dir)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Welcome, worker, machine, host, build, cpus, threads,
+BATON_JSON_RECORD(ModelLocation, name, path, ckpt_dir)
+BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads,
                                    threads_chosen, attached)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpenModel, location)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelOpened, path, fingerprint)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, location, threads, seconds, kernels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MeasureLink, address)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageStatus, state, world_size, rank, layers, cached_tokens,
+BATON_JSON_RECORD(OpenModel, location)
+BATON_JSON_RECORD(ModelOpened, path, fingerprint)
+BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
+BATON_JSON_RECORD(MeasureLink, address)
+BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens,
                                    planned_bytes, resident_bytes, planned_gpu_bytes,
                                    predicted_step_seconds, measured_step_seconds, load, steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Petition, what, node, asker)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, asker, outcome, text, json, done, total)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Claim, coordinator, timeout_seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Done, ticket)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Load, ticket, block, precision, beside, park, spare_bytes,
+BATON_JSON_RECORD(Petition, what, node, asker)
+BATON_JSON_RECORD(Answer, asker, outcome, text, json, done, total)
+BATON_JSON_RECORD(Claim, coordinator, timeout_seconds)
+BATON_JSON_RECORD(Done, ticket)
+BATON_JSON_RECORD(Load, ticket, block, precision, beside, park, spare_bytes,
                                    planned_bytes, planned_gpu_bytes, predicted_step_seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Unload, block)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Connect, link, end, peer)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Disconnect, link)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkLost, link, cause)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MoveCache, ticket, mode, link, from, to, layers, slots)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheFence, sent_bytes, ticket, passed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Forget, slots)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Activate, ticket, block, next, rank, world_size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandBy, block)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Skip, steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RollCall, ticket)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Heartbeat, step_seconds, step_tokens, step_reach, loaded_bytes,
+BATON_JSON_RECORD(Unload, block)
+BATON_JSON_RECORD(Connect, link, end, peer)
+BATON_JSON_RECORD(Disconnect, link)
+BATON_JSON_RECORD(LinkLost, link, cause)
+BATON_JSON_RECORD(MoveCache, ticket, mode, link, from, to, layers, slots)
+BATON_JSON_RECORD(CacheFence, sent_bytes, ticket, passed)
+BATON_JSON_RECORD(Forget, slots)
+BATON_JSON_RECORD(Activate, ticket, block, next, rank, world_size)
+BATON_JSON_RECORD(StandBy, block)
+BATON_JSON_RECORD(Skip, steps)
+BATON_JSON_RECORD(RollCall, ticket)
+BATON_JSON_RECORD(Heartbeat, step_seconds, step_tokens, step_reach, loaded_bytes,
                                    bytes_to_load)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Working, what, done, total)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message)
+BATON_JSON_RECORD(Working, what, done, total)
+BATON_JSON_RECORD(Failure, cause, message)
 
 namespace {
 

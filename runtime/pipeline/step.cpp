@@ -13,14 +13,18 @@ const ggml_type_traits& half_type(HopPrecision precision) {
   return *ggml_get_type_traits(precision == HopPrecision::f16 ? GGML_TYPE_F16 : GGML_TYPE_BF16);
 }
 
-void write_hidden(PayloadWriter& out, std::span<const float> hidden, HopPrecision precision) {
-  out.put(static_cast<std::uint8_t>(precision));
-  if (precision == HopPrecision::f32) return out.put_array(hidden);
+void check_range(std::span<const float> hidden, HopPrecision precision) {
   constexpr float largest_f16 = 65504;
   if (precision == HopPrecision::f16 &&
       std::ranges::any_of(hidden, [](float value) { return std::abs(value) > largest_f16; })) {
     throw Error("a hidden state is too large for f16; set this node's precision to bf16 or f32");
   }
+}
+
+void write_hidden(PayloadWriter& out, std::span<const float> hidden, HopPrecision precision) {
+  out.put(static_cast<std::uint8_t>(precision));
+  if (precision == HopPrecision::f32) return out.put_array(hidden);
+  check_range(hidden, precision);
   std::vector<std::uint16_t> halves(hidden.size());
   half_type(precision).from_float_ref(hidden.data(), halves.data(), std::ssize(hidden));
   out.put_array<std::uint16_t>(halves);
@@ -36,6 +40,7 @@ void read_hidden(PayloadReader& in, Step& step) {
   const auto halves = in.get_array<std::uint16_t>();
   step.hidden.resize(halves.size());
   half_type(step.precision).to_float(halves.data(), step.hidden.data(), std::ssize(halves));
+  check_range(step.hidden, step.precision);
 }
 
 // Each lists a record's fields once, for writing and for reading.

@@ -51,10 +51,4 @@ TEST_CASE("serve refuses a taken port and a missing key before it loads, and sto
   CHECK_MESSAGE(exit.code == 0, exit.errors);
 }
 
-TEST_CASE("serve exits 1 and names a worker that dies") {
-  RunningServer server;
-  ::kill(server.worker.process.pid(), SIGKILL);
-  check_failed(server.process.wait(after(patience)).value(), 1, {server.worker.address.text()});
-}
-
 }  // namespace baton::testing

@@ -311,14 +311,14 @@ TEST_CASE("a queued stream is kept alive, and a stop ends every open request") {
   CHECK(stream.joined("finish_reason") == "error");
 }
 
-TEST_CASE("when a stage fails, open requests and the server name its node") {
+TEST_CASE("when a stage fails, open requests name its node, and service resumes") {
   Site site;
   const std::string blame = site.local.name(0) + ": the fan fell off";
   Endless stream(site, true);
   site.wait_for_metric("requests_running 1");
   check_error(site.post(text_path, {{"prompt", "!"}}), 503, blame);
   check_mentions(answer_of(stream.result.get()).events().back()["error"]["message"], {blame});
-  check_refuses<Error>([&] { site.serving.get(); }, {blame});
+  wait_until([&] { return site.post(text_path, {{"prompt", "^ok$~"}}).status == 200; });
 }
 
 }  // namespace baton::testing

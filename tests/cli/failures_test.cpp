@@ -72,22 +72,17 @@ TEST_CASE("another user's worker refuses the coordinator") {
   check_failed(user.run(short_run), 1, {worker.address.text(), "cluster key"});
 }
 
-TEST_CASE("a worker that is killed or frozen is named, and the others serve the next run") {
+TEST_CASE("a run whose only worker is killed or frozen ends with the worker's name") {
   const SeededFile file({});
   const User user;
-  const RunningWorker first(user);
-  const RunningWorker last(user);
   for (const int signal : {SIGKILL, SIGSTOP}) {
-    const RunningWorker middle(user);
-    user.write_cluster(balanced(file),
-                       {{first.address, ""}, {middle.address, ""}, {last.address, ""}});
+    const RunningWorker worker(user);
+    user.write_cluster("failure_timeout_secs = 1\n" + balanced(file), {{worker.address, ""}});
     Subprocess run(user.command(endless_run));
     wait_until_generating(run);
-    ::kill(middle.process.pid(), signal);
-    check_failed(run.wait(after(patience)).value(), 1, {"baton: " + middle.address.text()});
+    ::kill(worker.process.pid(), signal);
+    check_failed(run.wait(after(patience)).value(), 1, {"baton: " + worker.address.text()});
   }
-  user.write_cluster(balanced(file), {{first.address, ""}, {last.address, ""}});
-  CHECK(user.run(short_run).code == 0);
 }
 
 TEST_CASE("a node that is down can still be retired") {

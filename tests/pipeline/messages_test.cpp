@@ -66,6 +66,15 @@ TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
   }
 }
 
+TEST_CASE("a number that does not fit its field is refused") {
+  for (const std::string_view ticket : {"-1", "1e300", "0.5", "18446744073709551616"}) {
+    const std::string text = fmt::format(R"({{"ticket":{}}})", ticket);
+    const auto bytes = std::as_bytes(std::span(text));
+    check_refuses<Error>([&] { decode({encode(Done{}).kind, 0, {bytes.begin(), bytes.end()}}); },
+                         {"out of range"});
+  }
+}
+
 TEST_CASE("an order to load is checked before a worker sizes anything by it") {
   Load load = sample_load;
   load.block.layers.end = 0;

@@ -56,21 +56,32 @@ void SimulatedCoordinator::call(std::size_t node, Seconds delay) {
 
 void SimulatedCoordinator::miss(std::size_t node) {
   hang_up(node);
-  if (unanswered_.erase(node) > 0) return take(Lost{node, "was not there at the start"});
-  call(node, Seconds(0.5));
+  if (has_started()) return call(node, Seconds(0.5));
+  logic_.take(Lost{node, "was not there at the start"}, world_.now());
+  note_answered(node);
 }
 
 void SimulatedCoordinator::hear(std::size_t node, Arrival arrival) {
   const auto* frame = std::get_if<Frame>(&arrival);
   if (lines_[node].claimed) {
+    if (!has_started()) return early_.push_back({node, std::move(arrival)});
     if (frame != nullptr) return take(Received{node, frame->epoch, decode(*frame)});
     return take(Lost{node, std::string(std::get<LinkError>(arrival).cause())});
   }
   if (frame == nullptr || holds<Failure>(*frame)) return miss(node);
   if (!holds<Claimed>(*frame)) return;
   lines_[node].claimed = true;
+  logic_.take(Arrived{node}, world_.now());
+  note_answered(node);
+}
+
+void SimulatedCoordinator::note_answered(std::size_t node) {
   unanswered_.erase(node);
-  take(Arrived{node});
+  if (!has_started()) return;
+  advance();
+  for (auto& [from, arrival] : std::exchange(early_, {})) {
+    if (lines_[from].claimed) hear(from, std::move(arrival));
+  }
 }
 
 void SimulatedCoordinator::take(NodeEvent event) {

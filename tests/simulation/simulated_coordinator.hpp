@@ -35,6 +35,7 @@ class SimulatedCoordinator : public std::enable_shared_from_this<SimulatedCoordi
   void call(std::size_t node, Seconds delay);
   void hear(std::size_t node, Arrival arrival);
   void miss(std::size_t node);
+  void note_answered(std::size_t node);
   void take(NodeEvent event);
   void hang_up(std::size_t node);
 
@@ -45,6 +46,7 @@ class SimulatedCoordinator : public std::enable_shared_from_this<SimulatedCoordi
   bool alive_ = true;
   std::vector<Line> lines_;
   std::set<std::size_t> unanswered_;
+  std::vector<std::pair<std::size_t, Arrival>> early_;  // before the start
   Coordinator logic_;
 };
 
