@@ -37,6 +37,7 @@ baton_library(runtime
   standbys.cpp
   step.cpp
   survey.cpp
+  watchdog.cpp
   worker.cpp
   worker_session.cpp)
 target_link_libraries(baton_runtime

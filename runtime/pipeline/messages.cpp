@@ -13,24 +13,23 @@ static void from_json(const json& in, Address& to) { to = Address::parse(in.get<
 
 BATON_JSON_RECORD(LayerRange, begin, end)
 BATON_JSON_RECORD(Workload, context, streams, micro_batch, logit_rows, cache_type)
-BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device,
-                                   requantised_to, threads)
+BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device, requantised_to,
+                  threads)
 BATON_JSON_RECORD(ModelLocation, name, path, ckpt_dir)
-BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads,
-                                   threads_chosen, attached)
+BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads, threads_chosen, attached)
 BATON_JSON_RECORD(OpenModel, location)
 BATON_JSON_RECORD(ModelOpened, path, fingerprint)
 BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
 BATON_JSON_RECORD(MeasureLink, address)
-BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens,
-                                   planned_bytes, resident_bytes, planned_gpu_bytes,
-                                   predicted_step_seconds, measured_step_seconds, load, steps)
+BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens, planned_bytes,
+                  resident_bytes, planned_gpu_bytes, predicted_step_seconds, measured_step_seconds,
+                  load, steps)
 BATON_JSON_RECORD(Petition, what, node, asker)
 BATON_JSON_RECORD(Answer, asker, outcome, text, json, done, total)
 BATON_JSON_RECORD(Claim, coordinator, timeout_seconds)
 BATON_JSON_RECORD(Done, ticket)
-BATON_JSON_RECORD(Load, ticket, block, precision, beside, park, spare_bytes,
-                                   planned_bytes, planned_gpu_bytes, predicted_step_seconds)
+BATON_JSON_RECORD(Load, ticket, block, precision, beside, park, spare_bytes, planned_bytes,
+                  planned_gpu_bytes, predicted_step_seconds)
 BATON_JSON_RECORD(Unload, block)
 BATON_JSON_RECORD(Connect, link, end, peer)
 BATON_JSON_RECORD(Disconnect, link)
@@ -42,8 +41,7 @@ BATON_JSON_RECORD(Activate, ticket, block, next, rank, world_size)
 BATON_JSON_RECORD(StandBy, block)
 BATON_JSON_RECORD(Skip, steps)
 BATON_JSON_RECORD(RollCall, ticket)
-BATON_JSON_RECORD(Heartbeat, step_seconds, step_tokens, step_reach, loaded_bytes,
-                                   bytes_to_load)
+BATON_JSON_RECORD(Heartbeat, work_seconds, step_tokens, step_reach, loaded_bytes, bytes_to_load)
 BATON_JSON_RECORD(Working, what, done, total)
 BATON_JSON_RECORD(Failure, cause, message)
 

@@ -111,11 +111,11 @@ struct RollCall {
   Ticket ticket = no_ticket;
 };
 
-// Sent while a step or a load is under way, by a thread that does neither.
+// Sent while a worker computes or loads, by a thread that does neither.
 struct Heartbeat {
-  double step_seconds = 0;  // for which the present step has run
-  int step_tokens = 0;
-  int step_reach = 0;  // its furthest position
+  double work_seconds = 0;  // for which the computing thread has been at one thing
+  int step_tokens = 0;      // if that is a step
+  int step_reach = 0;       // its furthest position
   Bytes loaded_bytes = 0;
   Bytes bytes_to_load = 0;
 };

@@ -1,7 +1,6 @@
 #include "runtime/pipeline/recovery.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "planner/objective.hpp"
 #include "planner/report.hpp"
@@ -11,19 +10,9 @@ namespace {
 
 constexpr Seconds first_call_delay{0.125};
 constexpr int most_call_doublings = 5;
+constexpr int most_doublings_after_loads = 8;  // as each try costs the node its disk and memory
 constexpr Seconds retry_interval{2};
 constexpr Seconds review_interval{1};
-
-// A step counts as stuck after the failure timeout plus this many times its prediction.
-constexpr double stuck_factor = 10;
-constexpr Seconds unpredicted_step_limit{600};
-
-// An upper estimate: it takes all of a step's cost to grow with the context.
-Seconds predicted_time(const Plan& plan, const Stage& stage, const Heartbeat& step) {
-  const double typical = std::max(1, plan.prompt_tokens);
-  return Seconds(stage.seconds + stage.prefill_seconds * step.step_tokens / typical) *
-         std::max(1.0, step.step_reach / typical);
-}
 
 bool has_gained(const Availability& now, const Availability& before) {
   for (std::size_t node = 0; node < before.usable.size(); ++node) {
@@ -83,7 +72,8 @@ void Recovery::node_lost(std::size_t node, std::string_view cause) {
   member.trouble = fmt::format("{}: {}", name(node), cause);
   member.record.add_loss(out_.now);
   out_.note("{}", member.trouble);
-  remove(node, first_call_delay * (1 << std::min(member.record.losses, most_call_doublings)));
+  const int most = assignments_.is_loading(node) ? most_doublings_after_loads : most_call_doublings;
+  remove(node, first_call_delay * (1 << std::min(member.record.losses, most)));
 }
 
 void Recovery::take(std::size_t node, const Done& done) { assignments_.settle(node, done.ticket); }
@@ -118,15 +108,10 @@ void Recovery::take(std::size_t node, const LinkLost& lost) {
 }
 
 void Recovery::take(std::size_t node, const Heartbeat& heartbeat) {
-  const Stage* stage = stage_of(plan_, node);
-  const Seconds predicted = stage != nullptr ? predicted_time(plan_, *stage, heartbeat) : Seconds();
-  const Seconds limit = predicted > Seconds() ? cluster_.failure_timeout + stuck_factor * predicted
-                                              : unpredicted_step_limit;
-  const Seconds spent(heartbeat.step_seconds);
-  if (spent <= std::ldexp(1, roster_[node].overruns) * limit) return;
-  ++roster_[node].overruns;
-  node_lost(node, fmt::format("stuck for {} in a step that should take {}", format_duration(spent),
-                              format_duration(predicted)));
+  if (const auto stuck = roster_[node].watchdog.judge(heartbeat, out_.now, cluster_.failure_timeout,
+                                                      plan_, stage_of(plan_, node))) {
+    node_lost(node, *stuck);
+  }
 }
 
 void Recovery::settle_doubts() {

@@ -6,6 +6,7 @@
 
 #include "planner/cluster.hpp"
 #include "planner/relief.hpp"
+#include "runtime/pipeline/watchdog.hpp"
 
 namespace baton {
 
@@ -26,10 +27,10 @@ class Roster {
     bool retired = false;
     bool latecomer = false;  // it has returned or joined
     int threads = 1;
-    int overruns = 0;     // of a step's time; each doubles what is allowed
     std::string trouble;  // why it is absent
     Instant arrived;
     Record record;
+    Watchdog watchdog;
   };
 
   // Each admits the nodes and links of those before it.

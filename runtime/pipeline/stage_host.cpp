@@ -55,12 +55,14 @@ void StageHost::show() {
 
 // Every event ends here, so caches move only after a step's own output has left.
 void StageHost::guarded(const std::function<void()>& work) {
+  meter_.begin_work();
   try {
     work();
     if (exchange_) exchange_->pump();
   } catch (const std::exception&) {
     fail(current_failure());
   }
+  meter_.end_work();
   show();
 }
 

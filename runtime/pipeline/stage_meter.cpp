@@ -40,6 +40,16 @@ void StageMeter::show_idle() {
   status_ = {};
 }
 
+void StageMeter::begin_work() {
+  const std::scoped_lock lock(mutex_);
+  work_began_ = Clock::now();
+}
+
+void StageMeter::end_work() {
+  const std::scoped_lock lock(mutex_);
+  work_began_.reset();
+}
+
 void StageMeter::note_loading(Bytes done, Bytes total) {
   const std::scoped_lock lock(mutex_);
   progress_.loaded_bytes = done;
@@ -48,9 +58,9 @@ void StageMeter::note_loading(Bytes done, Bytes total) {
 
 std::optional<Heartbeat> StageMeter::heartbeat() const {
   const std::scoped_lock lock(mutex_);
-  if (!step_began_ && progress_.loaded_bytes == progress_.bytes_to_load) return std::nullopt;
+  if (!work_began_ && progress_.loaded_bytes == progress_.bytes_to_load) return std::nullopt;
   Heartbeat heartbeat = progress_;
-  if (step_began_) heartbeat.step_seconds = Seconds(Clock::now() - *step_began_).count();
+  if (work_began_) heartbeat.work_seconds = Seconds(Clock::now() - *work_began_).count();
   return heartbeat;
 }
 
@@ -62,7 +72,6 @@ StageMeter::Timer::Timer(StageMeter& meter, const Step& step)
     : meter_(meter),
       is_decode_(!step.skipped && step.batch.tokens.size() == step.batch.runs.size()) {
   const std::scoped_lock lock(meter_.mutex_);
-  meter_.step_began_ = Clock::now();
   meter_.progress_.step_tokens = static_cast<int>(step.batch.tokens.size());
   meter_.progress_.step_reach = 0;
   for (const Run& run : step.batch.runs)
@@ -72,7 +81,8 @@ StageMeter::Timer::Timer(StageMeter& meter, const Step& step)
 StageMeter::Timer::~Timer() {
   const std::scoped_lock lock(meter_.mutex_);
   const Instant now = Clock::now();
-  const Seconds spent = now - *std::exchange(meter_.step_began_, std::nullopt);
+  const Seconds spent = now - began_;
+  meter_.progress_.step_tokens = 0;
   meter_.busy_seconds_ = meter_.recent_busy_seconds(now) + weight(spent);
   meter_.last_step_ = now;
   // The first step is slowed by touching its memory.

@@ -20,7 +20,12 @@ class StageMeter {
    private:
     StageMeter& meter_;
     bool is_decode_;
+    Instant began_ = Clock::now();
   };
+
+  // Around any work of the computing thread, so that a heartbeat tells how long it has taken.
+  void begin_work();
+  void end_work();
 
   void show(StageStatus::State state, const Load& block, const Activate& route,
             std::int64_t cached_tokens);
@@ -29,7 +34,7 @@ class StageMeter {
 
   StageStatus status() const;
 
-  // Nothing unless a step or a load is under way.
+  // Nothing unless work or a load is under way.
   std::optional<Heartbeat> heartbeat() const;
 
  private:
@@ -39,7 +44,7 @@ class StageMeter {
   StageStatus status_;
   Ticket block_ = no_ticket;
   Heartbeat progress_;
-  std::optional<Instant> step_began_;
+  std::optional<Instant> work_began_;
   Instant started_;
   Instant last_step_;
   double busy_seconds_ = 0;  // fading, as of last_step_

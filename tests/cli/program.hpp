@@ -20,7 +20,8 @@ class User {
     arguments.insert(
         arguments.begin(),
         {"/usr/bin/env", "--chdir", dir_.path(), "XDG_CONFIG_HOME=" + (dir_ / "config").string(),
-         "XDG_STATE_HOME=" + (dir_ / "state").string(), "XDG_CACHE_HOME=" + (dir_ / "cache").string(), BATON_PROGRAM});
+         "XDG_STATE_HOME=" + (dir_ / "state").string(),
+         "XDG_CACHE_HOME=" + (dir_ / "cache").string(), BATON_PROGRAM});
     return arguments;
   }
 
