@@ -34,7 +34,18 @@ void check_round_trip(const Message& message, std::uint32_t epoch) {
 }  // namespace
 
 std::vector<std::string> seeds() {
-  return defaults_of(std::make_index_sequence<std::variant_size_v<Message>>());
+  auto all = defaults_of(std::make_index_sequence<std::variant_size_v<Message>>());
+  // These have defaults that are refused, or that leave most of their fields out.
+  const Address peer{"::1", 9100};
+  for (const Message& message :
+       {Message(Load{1, {{0, 4}, StageRole::first, {}, {"cpu"}}, {}, 0, {1}, 9, 9, {{"cuda", 9}}}),
+        Message(MoveCache{1, {}, 2, 3, 4, {0, 4}, {0}}), Message(Connect{1, {}, peer}),
+        Message(MeasureLink{peer}), Message(CachePiece{1, 0, 2, 3, {4}, {{std::byte{5}}}}),
+        Message(Holding{1, 0, {2}, {{1}}}), Message(Probe{.kernels = {{}}}),
+        Message(NodeCaps{.devices = {{.kernel_times = {{Kernel{}, 1}}}}})}) {
+    all.push_back(on_the_wire(encode(message)));
+  }
+  return all;
 }
 
 void consume(std::string_view input) {
