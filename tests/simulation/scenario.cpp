@@ -164,7 +164,7 @@ class Simulation {
   void cause_fault() {
     const int node = world_.pick(0, nodes_ - 1);
     const int other = world_.pick(0, nodes_);  // perhaps the coordinator
-    const int most = std::array{0, 3, 12, 13}.at(static_cast<int>(weather_));
+    const int most = std::array{0, 3, 13, 14}.at(static_cast<int>(weather_));
     const int kind = node == spared_ ? 0 : world_.pick(0, most);
     if (kind == 0) return stall(node);
     if (kind <= 3) {
@@ -204,6 +204,11 @@ class Simulation {
       case 12:
         count("failed loads", node);
         return workers_[node]->fail_next_load();
+      case 13:
+        count("cuts between workers", node);
+        network_.partition(node, (node + 1) % nodes_, Seconds(10) + span);
+        world_.run_for(Seconds(10));  // long enough for a second call to fail
+        return;
       default:
         count("coordinator restarts");
         coordinator_->kill(world_.chance(0.7));
