@@ -6,8 +6,9 @@ import os
 import socket
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPResponse
@@ -43,6 +44,11 @@ def two_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))[:2]
 
 
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def even_split(layers: int, ranks: int) -> list[dict[str, Any]]:
     cuts = [block * layers // ranks for block in range(ranks + 1)]
     return [{"layers": f"{a}:{b}"} for a, b in itertools.pairwise(cuts)]
@@ -61,12 +67,18 @@ def table_text(table: Table) -> str:
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
 
+def stamp_lines(lines: Iterable[str], log: list[tuple[float, str]]) -> None:
+    for line in lines:
+        log.append((time.perf_counter(), line.rstrip()))
+
+
 @dataclass
 class Server:
     """A running `baton serve`."""
 
     address: str
     pid: int
+    log: list[tuple[float, str]]  # the lines of its stderr so far, each with its perf_counter
 
     @contextmanager
     def request(self, path: str, body: Table | None = None) -> Iterator[HTTPResponse]:
@@ -79,6 +91,15 @@ class Server:
     def is_healthy(self) -> bool:
         with self.request("/health") as response:
             return response.status == 200
+
+    def metric(self, name: str) -> float:
+        with self.request("/metrics") as response:
+            samples = [line.split() for line in response.read().decode().splitlines()]
+        return next(float(sample[1]) for sample in samples if sample[0] == f"baton_{name}")
+
+    def post(self, path: str, **fields: object) -> Any:
+        with self.request(path, fields) as response:
+            return json.load(response)
 
     def completion(self, **fields: object) -> Generator[dict[str, Any], None, None]:
         """The chunks of a text completion, the last with its usage; just one unless `stream`."""
@@ -107,7 +128,8 @@ class Baton:
         self._temporary = tempfile.TemporaryDirectory(prefix="baton-bench-")
         self.folder = Path(self._temporary.name)
         self.program = program
-        homes = {f"XDG_{kind}_HOME": str(self.folder / kind) for kind in ("CONFIG", "CACHE")}
+        kinds = ("CONFIG", "CACHE", "STATE")
+        homes = {f"XDG_{kind}_HOME": str(self.folder / kind) for kind in kinds}
         self.env = os.environ | homes | env
 
     def __call__(self, *arguments: object) -> str:
@@ -127,6 +149,10 @@ class Baton:
     def layer_count(self, model: Path) -> int:
         names = [line.split(".") for line in self("manifest", model).splitlines()]
         return 1 + max(int(name[1]) for name in names if name[0] == "blk")
+
+    def vocabulary(self, model: Path) -> int:
+        rows = [line.split("\t") for line in self("manifest", model).splitlines()]
+        return next(int(row[1].split(",")[1]) for row in rows if row[0] == "token_embd.weight")
 
     def logits(self, cluster: Path, tokens: Sequence[int]) -> Logits:
         path = self.folder / "logits.txt"
@@ -154,20 +180,22 @@ class Baton:
         """Runs `baton serve` from when it is healthy, and checks that it then stops cleanly."""
         words = [self.program, "serve", cluster, "--listen", "127.0.0.1:0", *options]
         env = {name: value for name, value in self.env.items() if name != "BATON_API_KEY"}
-        log = self.folder / "serve.log"
-        with (
-            log.open("w") as errors,
-            subprocess.Popen(
-                list(map(str, words)), stdout=subprocess.PIPE, stderr=errors, text=True, env=env
-            ) as process,
-        ):
+        log: list[tuple[float, str]] = []
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            list(map(str, words)), stdout=pipe, stderr=pipe, text=True, env=env
+        ) as process:
+            reader = threading.Thread(target=stamp_lines, args=(process.stderr, log))
+            reader.start()
             try:
                 assert process.stdout is not None
-                server = Server(process.stdout.readline().split()[-1], process.pid)
+                server = Server(process.stdout.readline().split()[-1], process.pid, log)
                 while not server.is_healthy():
                     time.sleep(0.05)
                 yield server
             finally:
                 process.terminate()
+                reader.join()
                 if process.wait() != 0:
-                    raise SystemExit(f"serve exited with {process.returncode}:\n{log.read_text()}")
+                    lines = "\n".join(line for _, line in log)
+                    raise SystemExit(f"serve exited with {process.returncode}:\n{lines}")

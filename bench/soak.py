@@ -18,7 +18,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from harness import Baton, Server, even_split
+from harness import Baton, Server, cpu_seconds, even_split
 
 GREEDY = {"max_tokens": 16, "temperature": 0, "ignore_eos": True}
 OPENINGS = ["", "These notes were written down for a class, one line for each subject. " * 2]
@@ -102,11 +102,6 @@ def ask(server: Server, record: Record, draw: random.Random, tolerance: float) -
 
 def resident_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def soak(server: Server, pids: list[int], arguments: argparse.Namespace) -> Counter[str]:

@@ -12,9 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness import Baton, free_addresses, output_of, two_cores
-from relay import behind_relay, running
+from relay import LINKS, behind_relay, running
 
-LINKS = {"gigabit": "0.15 940", "wifi": "2 300"}
 # Prompt tokens, generated tokens and streams.
 MEASUREMENTS = {"prefill": (1024, 0, 1), "decode": (1, 64, 1), "decode, 8 streams": (16, 32, 8)}
 
