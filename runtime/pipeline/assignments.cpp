@@ -80,6 +80,18 @@ void Assignments::forget_blocks(const auto& condition) {
   }
 }
 
+bool Assignments::is_loaded(const Plan& plan, const Stage& stage) const {
+  const Ticket held = find_block(plan, stage);
+  return held != no_ticket && is_settled(held);
+}
+
+void Assignments::note_failed_load(Ticket block) {
+  forget_blocks([&](Ticket ticket, const Block& held) {
+    if (ticket == block) cramped_.insert(held.stage.node);
+    return ticket == block;
+  });
+}
+
 Ticket Assignments::load(const Plan& plan, const Stage& stage, Ticket beside,
                          std::vector<int> park) {
   if (const Ticket held = find_block(plan, stage); held != no_ticket) return held;

@@ -37,6 +37,11 @@ class Assignments {
   const Block* block(Ticket ticket) const;
   bool has_blocks(std::size_t node) const;
   bool is_loading(std::size_t node) const;
+  bool is_loaded(const Plan& plan, const Stage& stage) const;
+
+  // Of a load beside a running block, which its node is not asked for again.
+  void note_failed_load(Ticket block);
+  bool may_load_beside(std::size_t node) const { return !cramped_.contains(node); }
 
   Ticket find_link(const Link& wanted) const;
   Ticket connect(const Link& wanted);
@@ -85,6 +90,7 @@ class Assignments {
   std::map<Ticket, Block> blocks_;
   std::map<Ticket, Link> links_;
   std::multimap<Ticket, Awaited> awaited_;
+  std::set<std::size_t> cramped_;
   std::set<std::size_t> may_have_leftovers_;  // blocks from an earlier claim
 };
 

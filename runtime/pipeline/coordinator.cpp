@@ -41,11 +41,9 @@ void Coordinator::receive(Received received) {
       rows_.push_back(std::move(message));
     } else if constexpr (std::same_as<Kind, Petition>) {
       petitions_.take(node, message);
-    } else if constexpr (is_any_of<Kind, Done, LinkLost, Holding, Leaving, Heartbeat>) {
+    } else if constexpr (is_any_of<Kind, Done, LinkLost, Holding, Leaving, Heartbeat, Failure>) {
       if constexpr (std::same_as<Kind, Heartbeat>) petitions_.tell_loading(node, message);
       recovery_.take(node, std::move(message));
-    } else if constexpr (std::same_as<Kind, Failure>) {
-      recovery_.node_lost(node, message.message);
     } else {
       recovery_.node_lost(node, "spoke out of turn");
     }

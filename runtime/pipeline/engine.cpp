@@ -18,6 +18,7 @@ std::optional<Generated> Engine::Reply::next(Instant deadline) {
 
 Engine::Engine(Pipeline& pipeline, int queue_limit)
     : pipeline_(pipeline),
+      workload_(pipeline.scheduler().workload()),
       queue_limit_(queue_limit),
       next_id_(pipeline.scheduler().next_request_id()),
       status_{.stage_busy = pipeline.stage_busy()},
@@ -29,12 +30,11 @@ Engine::~Engine() {
 }
 
 std::unique_ptr<Engine::Reply> Engine::submit(Request request) {
-  const Workload& workload = pipeline_.scheduler().workload();
-  request.validate(workload);
+  request.validate(workload_);
   const std::scoped_lock lock(mutex_);
   if (status_.failure) throw Error("{}", *status_.failure);
-  if (std::ssize(replies_) >= std::int64_t{workload.streams} + queue_limit_) {
-    throw QueueFull("all {} streams are taken and {} requests are waiting", workload.streams,
+  if (std::ssize(replies_) >= std::int64_t{workload_.streams} + queue_limit_) {
+    throw QueueFull("all {} streams are taken and {} requests are waiting", workload_.streams,
                     queue_limit_);
   }
   std::unique_ptr<Reply> reply(new Reply(*this, next_id_++));

@@ -62,6 +62,7 @@ class Engine {
   void drive(const std::stop_token& stop);
 
   Pipeline& pipeline_;
+  const Workload workload_;  // no change of plan alters its streams or context
   int queue_limit_;
   mutable std::mutex mutex_;
   std::vector<Request> submitted_;

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace baton {
+namespace {
+
+constexpr int most_copies = 3;
+
+}  // namespace
 
 Handover::Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
                    const std::optional<Succession>& succession, Plan target, Chain running)
@@ -33,12 +38,18 @@ bool Handover::is_viable() const {
          std::ranges::all_of(chain_.blocks, has_block);
 }
 
+bool Handover::has_lost_a_copy() const {
+  return std::ranges::any_of(
+      cache_links_, [&](const auto& link) { return assignments_.find_link(link) == no_ticket; });
+}
+
 void Handover::advance() {
   const auto is_settled = [&](Ticket ticket) { return assignments_.is_settled(ticket); };
   while (!is_done() && std::ranges::all_of(awaited_, is_settled)) {
     if (phase_ == Phase::pause && scheduler_.has_steps_in_flight()) return;
     awaited_.clear();
-    begin(static_cast<Phase>(static_cast<int>(phase_) + 1));
+    const bool copies_again = phase_ == Phase::copy && has_lost_a_copy() && ++copies_ < most_copies;
+    begin(copies_again ? phase_ : static_cast<Phase>(static_cast<int>(phase_) + 1));
   }
 }
 
@@ -73,7 +84,8 @@ void Handover::load_what_fits() {
         std::ranges::find(sources_, stage.node, [](const Source& one) { return one.stage.node; });
     const bool runs_another =
         own != sources_.end() && assignments_.find_block(target_, stage) == no_ticket;
-    loads_late_[i] = runs_another && !(succession_ && succession_->fits_beside(own->stage, stage));
+    loads_late_[i] = runs_another && !(succession_ && assignments_.may_load_beside(stage.node) &&
+                                       succession_->fits_beside(own->stage, stage));
     if (loads_late_[i]) continue;
     chain_.blocks[i] = assignments_.load(target_, stage, runs_another ? own->block : no_ticket);
     awaited_.push_back(chain_.blocks[i]);
@@ -93,6 +105,7 @@ void Handover::load_the_rest() {
 // traffic waits meanwhile.
 void Handover::move_caches(MoveCache::Mode mode) {
   const bool pulls = mode == MoveCache::Mode::pull;
+  cache_links_.clear();
   for (std::size_t i = 0; i < target_.stages.size(); ++i) {
     const Stage& stage = target_.stages[i];
     for (const Source& source : sources_) {
@@ -103,9 +116,12 @@ void Handover::move_caches(MoveCache::Mode mode) {
           !is_there) {
         continue;
       }
+      const Assignments::Link link{source.stage.node, stage.node, source.block, chain_.blocks[i]};
+      // Traffic does not wait for a copy to start all over.
+      if (phase_ == Phase::flush && assignments_.find_link(link) == no_ticket) continue;
+      cache_links_.push_back(link);
       awaited_.push_back(assignments_.move_cache(
-          {source.stage.node, stage.node, source.block, chain_.blocks[i]}, mode, layers,
-          pulls ? scheduler_.running_slots() : assignments_.all_slots()));
+          link, mode, layers, pulls ? scheduler_.running_slots() : assignments_.all_slots()));
     }
   }
 }

@@ -49,6 +49,7 @@ class Handover {
     Stage stage;
   };
 
+  bool has_lost_a_copy() const;
   void begin(Phase phase);
   void load_what_fits();
   void load_the_rest();
@@ -65,6 +66,8 @@ class Handover {
   std::vector<bool> loads_late_;  // by stage: its node must first free the running block
   Phase phase_ = Phase::link;
   std::vector<Ticket> awaited_;
+  std::vector<Assignments::Link> cache_links_;  // of this phase
+  int copies_ = 0;
   std::vector<Ticket> routes_;
   std::vector<std::map<int, Holding>> holdings_;  // by stage and slot
 };

@@ -43,7 +43,7 @@ BATON_JSON_RECORD(Skip, steps)
 BATON_JSON_RECORD(RollCall, ticket)
 BATON_JSON_RECORD(Heartbeat, work_seconds, step_tokens, step_reach, loaded_bytes, bytes_to_load)
 BATON_JSON_RECORD(Working, what, done, total)
-BATON_JSON_RECORD(Failure, cause, message)
+BATON_JSON_RECORD(Failure, cause, message, block)
 
 namespace {
 

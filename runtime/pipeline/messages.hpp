@@ -97,12 +97,13 @@ struct Working {
   Bytes total = 0;
 };
 
-// Answers any request, or ends a running stage.
+// Answers any request, or ends a claim.
 struct Failure {
   enum class Cause { own, input, busy };
 
   Cause cause = Cause::own;
   std::string message;
+  Ticket block = no_ticket;  // if nothing is lost but this one, which was loading beside another
 };
 
 // For the exception that is being handled.

@@ -33,7 +33,8 @@ Recovery::Recovery(Outbox& out, Scheduler& scheduler, const Cluster& cluster, Pl
       roster_(cluster),
       assignments_(out, cluster, roster_, workload_),
       standbys_(out, assignments_),
-      plan_(std::move(plan)) {}
+      plan_(std::move(plan)),
+      reviewed_{std::vector(roster_.size(), true)} {}
 
 Availability Recovery::available(Standing standing) const {
   return roster_.availability(standing, out_.now);
@@ -53,7 +54,7 @@ void Recovery::node_arrived(std::size_t node, int threads, std::optional<NodeCap
     assignments_.free_leftovers(node);
   if (measured && succession_) {
     succession_->learn(node, std::move(*measured));
-    std::erase_if(plan_.standbys, [&](const Standby& one) { return one.stage.node == node; });
+    remeasured_.insert(node);
   }
   has_news_ = true;
 }
@@ -61,6 +62,7 @@ void Recovery::node_arrived(std::size_t node, int threads, std::optional<NodeCap
 void Recovery::remove(std::size_t node, std::optional<Seconds> call_after) {
   roster_[node].present = roster_[node].leaving = false;
   assignments_.remove_node(node);
+  reviewed_.usable[node] = false;
   std::erase_if(doubts_, [&](const Doubt& one) { return one.from == node || one.to == node; });
   if (handover_ && stage_of(handover_->target(), node) != nullptr) handover_.reset();
   out_.actions.emplace_back(Drop{node, roster_[node].retired ? std::nullopt : call_after});
@@ -80,6 +82,13 @@ void Recovery::take(std::size_t node, const Done& done) { assignments_.settle(no
 
 void Recovery::take(std::size_t node, Holding holding) {
   if (handover_) handover_->take(node, std::move(holding));
+}
+
+void Recovery::take(std::size_t node, const Failure& failure) {
+  if (failure.block == no_ticket) return node_lost(node, failure.message);
+  out_.note("{}: cannot load beside its stage: {}", name(node), failure.message);
+  assignments_.note_failed_load(failure.block);
+  has_news_ = true;
 }
 
 void Recovery::take(std::size_t node, const Leaving& /*leaving*/) {
@@ -120,6 +129,7 @@ void Recovery::settle_doubts() {
     if (!std::ranges::all_of(doubt.roll_calls, answered)) return false;
     out_.note("{}", doubt.cause);
     roster_.note_link_loss(doubt.from, doubt.to, !doubt.was_up, doubt.cause, out_.now);
+    reviewed_.cut.insert(std::minmax(doubt.from, doubt.to));
     has_news_ = true;
     return true;
   });
@@ -136,7 +146,7 @@ void Recovery::advance() {
     if (!handover_ && doubts_.empty() && !has_news_) release_the_departed();
     if (!handover_ && is_routed() && !has_news_) tend_spares();
   } while (has_news_);
-  if (outage_ && !is_routed()) fail(scheduler_.cancel_all(), *outage_);
+  if (outage_ && !is_routed() && !winding_down_) fail(scheduler_.cancel_all(), *outage_);
   forget_ended_requests();
 }
 
@@ -161,17 +171,36 @@ void Recovery::stop_if_broken() {
   fail(abandoned.dropped, "a stage failed each time that it ran this request; " + last);
 }
 
-std::variant<Plan, NoFit> Recovery::successor(Standing standing) const {
+std::optional<Plan> Recovery::relief(Availability available) const {
+  for (const std::size_t node : remeasured_) available.usable[node] = false;
   Plan from = plan_;
   std::ranges::stable_partition(
-      from.standbys, [&](const Standby& standby) { return standbys_.is_loaded(plan_, standby); });
-  for (const Standing tried : {Standing::sound, standing}) {
-    std::optional<Plan> plan = relieved(from, available(tried));
-    if (plan && succession_) succession_->total_up(*plan);
-    if (plan) return std::move(*plan);
+      from.standbys, [&](const Standby& one) { return assignments_.is_loaded(plan_, one.stage); });
+  std::optional<Plan> plan = relieved(std::move(from), available);
+  if (plan && succession_) succession_->total_up(*plan);
+  return plan;
+}
+
+// Traffic comes first: a node that is on its way out serves on, and is drained afterwards.
+std::optional<Plan> Recovery::relief_without_loading() const {
+  for (const Standing standing : {Standing::sound, Standing::departing}) {
+    Availability loaded = available(standing);
+    const auto check = [&](const Stage& stage) {
+      if (!assignments_.is_loaded(plan_, stage)) loaded.usable[stage.node] = false;
+    };
+    std::ranges::for_each(plan_.stages, check);
+    std::ranges::for_each(plan_.standbys, check, &Standby::stage);
+    if (auto plan = relief(std::move(loaded))) return plan;
+  }
+  return std::nullopt;
+}
+
+std::variant<Plan, NoFit> Recovery::successor() const {
+  for (const Standing standing : {Standing::sound, Standing::staying}) {
+    if (auto plan = relief(available(standing))) return std::move(*plan);
   }
   if (!succession_) return NoFit{.message = "no standby can take over"};
-  return succession_->replan(plan_, available(standing));
+  return succession_->replan(plan_, available(Standing::staying));
 }
 
 void Recovery::reconsider() {
@@ -179,11 +208,12 @@ void Recovery::reconsider() {
   stop_if_broken();
   if (handover_ && !handover_->is_viable()) handover_.reset();
   if (handover_ || !doubts_.empty()) return;
-  winding_down_ = false;
-  if (is_routed()) outage_.reset();
+  if (auto ready = is_routed() ? std::nullopt : relief_without_loading())
+    return hand_over_to(std::move(*ready));
+  if (std::exchange(winding_down_, false) || is_routed()) outage_.reset();
   if (is_routed() && available(Standing::staying).carries(plan_)) return;
 
-  auto outcome = successor(Standing::staying);
+  auto outcome = successor();
   if (auto* plan = std::get_if<Plan>(&outcome)) return hand_over_to(std::move(*plan));
   keep_the_departing(std::get<NoFit>(outcome));
   if (!has_news_) refuse_requests(std::get<NoFit>(outcome));
@@ -232,10 +262,8 @@ void Recovery::advance_handover() {
   handover_.reset();
   if (std::exchange(has_started_, true)) {
     out_.note("running on {} after a pause of {}, with {} tokens to compute again",
-              route_summary(plan_), format_duration(out_.now - *stopped_at_),
+              route_summary(plan_), format_duration(out_.now - stopped_at_),
               scheduler_.counts().recomputed_tokens - recomputed);
-  } else {
-    reviewed_ = available(Standing::trusted);
   }
   has_news_ = true;
 }
@@ -264,6 +292,8 @@ void Recovery::tend_spares() {
   }
   if (handover_) return advance_handover();
   if (!std::exchange(spares_need_tending_, false)) return;
+  for (const std::size_t node : std::exchange(remeasured_, {}))
+    std::erase_if(plan_.standbys, [&](const Standby& one) { return one.stage.node == node; });
   const Availability staying = available(Standing::staying);
   for (std::size_t node = 0; succession_ && node < roster_.size(); ++node) {
     const bool is_idle = stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr;
@@ -301,7 +331,7 @@ void Recovery::forget_ended_requests() {
 
 std::optional<NoFit> Recovery::objection_to_losing(std::size_t node) {
   const bool was_retired = std::exchange(roster_[node].retired, true);
-  auto outcome = successor(Standing::staying);
+  auto outcome = successor();
   roster_[node].retired = was_retired;
   auto* no_fit = std::get_if<NoFit>(&outcome);
   return no_fit != nullptr ? std::optional(std::move(*no_fit)) : std::nullopt;
@@ -309,7 +339,13 @@ std::optional<NoFit> Recovery::objection_to_losing(std::size_t node) {
 
 void Recovery::set_retired(std::size_t node, bool retired) {
   roster_[node].retired = retired;
-  if (!roster_[node].present) remove(node, Seconds(0));
+  if (!roster_[node].present) {
+    remove(node, Seconds(0));
+  } else if (!retired) {
+    if (is_routed()) handover_.reset();
+    roster_[node].latecomer = true;
+    reviewed_.usable[node] = false;
+  }
   has_news_ = true;
 }
 
@@ -319,7 +355,7 @@ std::vector<std::pair<std::size_t, std::string>> Recovery::take_reinstated() {
 
 bool Recovery::has_standbys_loading() const {
   return std::ranges::any_of(plan_.standbys, [&](const Standby& standby) {
-    return roster_[standby.stage.node].present && !standbys_.is_loaded(plan_, standby);
+    return roster_[standby.stage.node].present && !assignments_.is_loaded(plan_, standby.stage);
   });
 }
 

@@ -18,6 +18,7 @@ class Recovery {
   void take(std::size_t node, const Done& done);
   void take(std::size_t node, const LinkLost& lost);
   void take(std::size_t node, Holding holding);
+  void take(std::size_t node, const Failure& failure);
   void take(std::size_t node, const Leaving& leaving);
   void take(std::size_t node, const Heartbeat& heartbeat);
 
@@ -64,7 +65,9 @@ class Recovery {
   void settle_doubts();
   void stop_if_broken();
   void reconsider();
-  std::variant<Plan, NoFit> successor(Standing standing) const;
+  std::optional<Plan> relief(Availability available) const;
+  std::optional<Plan> relief_without_loading() const;
+  std::variant<Plan, NoFit> successor() const;
   void keep_the_departing(const NoFit& no_fit);
   void refuse_requests(const NoFit& no_fit);
   void fail(const std::vector<RequestId>& requests, const std::string& why);
@@ -89,14 +92,15 @@ class Recovery {
   std::optional<Handover> handover_;
   std::vector<Doubt> doubts_;
   std::optional<std::string> outage_;
-  std::optional<Instant> stopped_at_;  // of traffic; never set before the first start
+  Instant stopped_at_;  // of traffic
   bool has_started_ = false;
   bool winding_down_ = false;  // a leaving node that nothing can replace finishes its requests
   bool has_news_ = true;
   bool spares_need_tending_ = false;
-  Instant next_retry_;   // of cut links, in an outage
-  Instant next_review_;  // of the probations
-  Availability reviewed_;
+  Instant next_retry_;     // of cut links, in an outage
+  Instant next_review_;    // of the probations
+  Availability reviewed_;  // what the planner has been asked about, less what has failed since
+  std::set<std::size_t> remeasured_;  // their stages in the plan were laid out for another machine
   std::vector<std::pair<std::size_t, std::string>> reinstated_;
 };
 

@@ -19,7 +19,7 @@ void StageHost::send(Ticket link, const Message& message) {
 StageRunner* StageHost::find(Ticket block) {
   const auto found =
       std::ranges::find(blocks_, block, [](const Block& one) { return one.order.ticket; });
-  return found != blocks_.end() && found->runner ? &*found->runner : nullptr;
+  return block != no_ticket && found != blocks_.end() && found->runner ? &*found->runner : nullptr;
 }
 
 StageIo::Blocks StageHost::remove_blocks(const auto& condition) {
@@ -179,7 +179,10 @@ void StageHost::on_loaded(std::uint64_t job, std::unique_ptr<BlockRunner> block)
 void StageHost::on_load_failed(std::uint64_t job, const Failure& failure) {
   const auto wanted = std::ranges::find(blocks_, job, &Block::job);
   if (wanted == blocks_.end()) return;
-  if (wanted->order.ticket != no_ticket) return fail(failure);
+  const Ticket ticket = wanted->order.ticket;
+  if (ticket != no_ticket && wanted->order.beside == no_ticket) return fail(failure);
+  io_.log(failure.message);
+  if (ticket != no_ticket) report(Failure{failure.cause, failure.message, ticket});
   blocks_.erase(wanted);
   show();
 }

@@ -33,12 +33,13 @@ StageService::StageService(Network& network, Listener& listener, MakeBlock make_
 StageService::~StageService() { tasks_.push({}); }
 
 void StageService::compute() {
-  for (;;) {
-    const std::optional<Task> task = tasks_.pop(after(unclaimed_lifetime));
+  for (Instant expiry = after(unclaimed_lifetime);;) {
+    const std::optional<Task> task = tasks_.pop(expiry);
     if (task && !*task) break;
+    if (!task && !host_.is_claimed()) host_.free_blocks();
+    if (!task || host_.is_claimed()) expiry = after(unclaimed_lifetime);
     while (const auto urgent = urgent_tasks_.try_pop()) (*urgent)(host_);
     if (task) (*task)(host_);
-    if (!task && !host_.is_claimed()) host_.free_blocks();
   }
   host_.free_blocks();
 }

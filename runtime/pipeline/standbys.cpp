@@ -42,9 +42,4 @@ std::set<Ticket> Standbys::tend(const Plan& plan, const Chain& chain,
 
 void Standbys::note_lost_feed(Ticket block) { lost_feeds_[block] = out_.in(feed_retry_delay); }
 
-bool Standbys::is_loaded(const Plan& plan, const Standby& standby) const {
-  const Ticket block = assignments_.find_block(plan, standby.stage);
-  return block != no_ticket && assignments_.is_settled(block);
-}
-
 }  // namespace baton

@@ -18,8 +18,6 @@ class Standbys {
   // Its next feed waits a moment, and until it has loaded.
   void note_lost_feed(Ticket block);
 
-  bool is_loaded(const Plan& plan, const Standby& standby) const;
-
   // Then tend() has work to come, though nothing else changes.
   bool has_feeds_to_mend() const { return !lost_feeds_.empty(); }
 

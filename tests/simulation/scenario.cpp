@@ -29,6 +29,8 @@ class FaultyBlock : public HashBlock {
   FaultyBlock(const BlockSpec& spec, bool recurrent, Faults& faults)
       : HashBlock(spec, recurrent), faults_(faults) {}
 
+  const std::shared_ptr<void> life = std::make_shared<int>();
+
   std::span<const float> forward(const Batch& batch, std::span<const float> hidden) override {
     if (std::exchange(faults_.failing_steps, 0) > 0) throw Error("the device failed");
     return HashBlock::forward(batch, hidden);
@@ -69,6 +71,7 @@ class Simulation {
     for (int node = 0; node < nodes_; ++node) start_worker(node);
     start_coordinator();
     keep_asking();
+    if (weather_ == Weather::storm && world_.chance(0.4)) check_failover();
     for (int faults = world_.pick(1, 10); faults > 0; --faults) {
       world_.run_for(world_.chance(0.4) ? world_.time_between(0, 0.2) : world_.time_between(0, 5));
       cause_fault();
@@ -91,8 +94,16 @@ class Simulation {
 
   void start_worker(int node) {
     if (workers_[node] && workers_[node]->is_alive()) return;
+    const auto held = std::make_shared<std::multimap<int, std::weak_ptr<void>>>();  // by layer
     const auto make_block = [=, this](const BlockSpec& spec) {
-      return std::make_unique<FaultyBlock>(spec, recurrent_, faults_[node]);
+      auto block = std::make_unique<FaultyBlock>(spec, recurrent_, faults_[node]);
+      for (int layer = spec.layers.begin; layer < spec.layers.end; ++layer)
+        held->emplace(layer, block->life);
+      std::erase_if(*held, [](const auto& entry) { return entry.second.expired(); });
+      const std::map layers(held->begin(), held->end());
+      require(layers.size() * gigabyte < setting_.first.caps[node].ram_available_bytes,
+              "node {} holds {} layers, which it has no room for", node, layers.size());
+      return block;
     };
     workers_[node] = std::make_shared<SimulatedWorker>(world_, network_, node, make_block);
     workers_[node]->drops_skipped_steps = faults_[node].bug == PlantedBug::skipped_steps_vanish;
@@ -101,7 +112,7 @@ class Simulation {
     };
     // The model's caches are tiny, so a budget must be too if it is ever to be short.
     workers_[node]->alter_load = [this](Load& load) {
-      if (world_.chance(0.3)) load.spare_bytes = world_.pick(0, 8000);
+      if (has_small_budgets_) load.spare_bytes = world_.pick(0, 8000);
     };
   }
 
@@ -125,6 +136,8 @@ class Simulation {
       const bool is_blamed = failed->why.starts_with("a stage failed each time");
       require(weather_ == Weather::storm || (weather_ == Weather::one_spared && is_blamed),
               "a request failed needlessly: {}", failed->why);
+      require(is_blamed || !could_serve_at_once(), "refused, with all layers loaded: {}",
+              failed->why);
       return audience_.take(*failed);
     }
     const std::string& note = std::get<Note>(action).text;
@@ -135,6 +148,35 @@ class Simulation {
       if (note.find(kind) != std::string::npos) ++tally_[fmt::format("notes: {}", kind)];
     }
     handovers_ += note.starts_with("running on") ? 1 : 0;
+  }
+
+  // As far as the coordinator knows, every stage or a standby of it is there and loaded.
+  bool could_serve_at_once() {
+    if (!recovery().activity().empty()) return false;  // it is on its way back from an outage
+    Availability there =
+        recovery().roster().availability(Roster::Standing::departing, world_.now());
+    const auto check = [&](const Stage& stage) {
+      const StageStatus status = workers_[stage.node]->status();
+      there.usable[stage.node] = there.usable[stage.node] && status.layers == stage.layers &&
+                                 status.state != StageStatus::State::loading;
+    };
+    std::ranges::for_each(recovery().plan().stages, check);
+    std::ranges::for_each(recovery().plan().standbys, check, &Standby::stage);
+    return relieved(recovery().plan(), there).has_value();
+  }
+
+  // In calm weather a standby takes over within a second, and little is computed again.
+  void check_failover() {
+    world_.run_for(Seconds(6));
+    if (recovery().plan().standbys.empty()) return;
+    const int node = recovery().plan().standbys.front().backs.port - 1;
+    count("timed failovers", node);
+    workers_[node]->kill(true);
+    require(world_.run_for(Seconds(1), [&] { return handovers_ > 0; }), "a failover is slow");
+    const Workload& workload = scheduler().workload();
+    const std::uint64_t recomputed = scheduler().counts().recomputed_tokens;
+    require(std::cmp_less_equal(recomputed, 3 * workload.micro_batch * workload.streams),
+            "{} tokens were lost beside a standby", recomputed);
   }
 
   void keep_asking() {
@@ -239,6 +281,9 @@ class Simulation {
     require(audience_.waiting() == 0, "{} requests are stuck", audience_.waiting());
     require(recovery().takes_steps() && !recovery().outage(), "service did not resume: {}",
             recovery().outage().value_or(std::string(recovery().activity())));
+    require(weather_ > Weather::departures || has_small_budgets_ ||
+                scheduler().counts().recomputed_tokens == 0,
+            "a retirement lost a cache");
     petition(Petition::For::status, 0);
     check_serves();
     require(world_.run_for(Seconds(1), [&] { return unanswered_.empty(); }), "status is silent");
@@ -263,6 +308,10 @@ class Simulation {
     world_.run_for(time_to_recover);
     require(handovers_ == 0, "the plan does not rest");
     for (int node = 0; node < nodes_; ++node) check_role(node);
+    const bool had_retirement = std::ranges::any_of(setting_.first.cluster.nodes, &Node::retired);
+    const Availability all{std::vector(nodes_, true)};
+    require(had_retirement || !setting_.first.improvement(recovery().plan(), all),
+            "a much better plan is left unused");
   }
 
   void check_role(int node) {
@@ -294,6 +343,7 @@ class Simulation {
   std::vector<std::shared_ptr<SimulatedWorker>> workers_;
   std::shared_ptr<SimulatedCoordinator> coordinator_;
   Instant calm_from_;
+  bool has_small_budgets_ = world_.chance(0.4);
   bool healed_ = false;
   int handovers_ = 0;
   std::uint64_t petitions_ = 0;

@@ -174,6 +174,7 @@ void SimulatedWorker::close_link(Ticket link) {
 void SimulatedWorker::load(std::uint64_t job, const BlockSpec& spec, Blocks /*replaced*/) {
   later(world_.time_between(0.05, 2), [=, this] {
     post({[=, this] {
+      if (cancelled_.contains(job)) return;
       std::exchange(fails_load_, false)
           ? host_.on_load_failed(job, {Failure::Cause::own, "the disk failed"})
           : host_.on_loaded(job, make_block_(spec));

@@ -42,7 +42,7 @@ class SimulatedWorker : private StageIo, public std::enable_shared_from_this<Sim
   void send(Ticket link, const Message& message, std::uint32_t epoch) override;
   void close_link(Ticket link) override;
   void load(std::uint64_t job, const BlockSpec& spec, Blocks replaced) override;
-  void cancel_load(std::uint64_t /*job*/) override {}
+  void cancel_load(std::uint64_t job) override { cancelled_.insert(job); }
   void free(Blocks /*blocks*/) override {}
   void log(std::string_view line) override;
   void leave() override;
@@ -64,6 +64,7 @@ class SimulatedWorker : private StageIo, public std::enable_shared_from_this<Sim
   bool alive_ = true;
   Seconds hang_{};
   bool fails_load_ = false;
+  std::set<std::uint64_t> cancelled_;  // loads
 
   std::deque<Task> tasks_;
   std::deque<Task> urgent_tasks_;
