@@ -35,6 +35,8 @@ std::optional<Answer> ask_coordinator(const Cluster& cluster, const Petition& pe
   for (const Node& node : cluster.nodes) {
     if (!node.assumed) calls.push_back(network.dial(node.address, {}, answered.get_token()));
   }
+  bool was_let_in = false;
+  std::optional<LinkError> refusal;
   while (!calls.empty()) {
     std::future<Connection> call = std::move(calls.front());
     calls.pop_front();
@@ -44,14 +46,18 @@ std::optional<Answer> ask_coordinator(const Cluster& cluster, const Petition& pe
     }
     try {
       Connection worker = call.get();
+      was_let_in = true;
       Answer answer = ask_through(worker, petition, retirement_patience);
       if (answer.outcome == Answer::Outcome::no_coordinator) continue;
       answered.request_stop();
       return answer;
-    } catch (const LinkError&) {
+    } catch (const Unreachable&) {
       continue;
+    } catch (const LinkError& error) {
+      refusal = error;
     }
   }
+  if (refusal && !was_let_in) throw LinkError(*refusal);
   return std::nullopt;
 }
 

@@ -11,6 +11,7 @@ namespace baton::cli {
 Answer ask_through(Connection& worker, const Petition& petition, Seconds patience);
 
 // Likewise through whichever of the cluster's workers has a coordinator. Nothing if none has.
+// Throws LinkError if all that answer refuse our key or version, as a coordinator may then run.
 std::optional<Answer> ask_coordinator(const Cluster& cluster, const Petition& petition);
 
 }  // namespace baton::cli
