@@ -84,17 +84,18 @@ std::string ClusterProbe::node_key(std::size_t node) const {
                      worker.cpus, disk);
 }
 
-void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector<NodeCaps>& caps) {
-  const auto ask = [&](const std::vector<std::size_t>& nodes, Seconds duration) {
-    for (const std::size_t node : nodes) {
+void ClusterProbe::measure_nodes(const std::vector<std::size_t>& nodes,
+                                 const std::vector<Kernel>& kernels, std::vector<NodeCaps>& caps) {
+  const auto ask = [&](const std::vector<std::size_t>& asked, Seconds duration) {
+    for (const std::size_t node : asked) {
       fleet_.send(node, Probe{fleet_.location_for(node, model_file_), fleet_.threads(node),
                               duration.count(), kernels});
     }
-    return fleet_.gather<NodeCaps>(nodes, probe_timeout);
+    return fleet_.gather<NodeCaps>(asked, probe_timeout);
   };
   std::set<std::string> taken;
   std::vector<NodePair> waiting;
-  for (const std::size_t node : fleet_.nodes()) {
+  for (const std::size_t node : nodes) {
     const std::string key = node_key(node);
     if (taken.insert(key).second && !cache_.knows(key, kernels)) waiting.emplace_back(node, node);
   }
@@ -106,7 +107,7 @@ void ClusterProbe::measure_nodes(const std::vector<Kernel>& kernels, std::vector
   }
   for (const std::size_t node : fleet_.nodes()) fleet_.send(node, AskStatus{});
   const auto stages = fleet_.gather<StageStatus>(fleet_.nodes(), probe_timeout);
-  for (auto& [node, fresh] : ask(fleet_.nodes(), Seconds(0))) {
+  for (auto& [node, fresh] : ask(nodes, Seconds(0))) {
     for (const auto& [other, stage] : stages) {
       if (fleet_.welcome(other).machine == fleet_.welcome(node).machine)
         count_as_free(fresh, stage);
@@ -171,11 +172,20 @@ void ClusterProbe::measure_coordinator_delays(std::vector<NodeCaps>& caps) {
 }
 
 std::vector<NodeCaps> ClusterProbe::measure(const std::vector<Kernel>& kernels) {
+  return measure(fleet_.nodes(), kernels);
+}
+
+NodeCaps ClusterProbe::measure_one(std::size_t node, const std::vector<Kernel>& kernels) {
+  return measure({node}, kernels)[node];
+}
+
+std::vector<NodeCaps> ClusterProbe::measure(const std::vector<std::size_t>& nodes,
+                                            const std::vector<Kernel>& kernels) {
   std::vector<NodeCaps> caps;
   caps.reserve(fleet_.cluster().nodes.size());
   for (const Node& node : fleet_.cluster().nodes) caps.push_back(node.assumed.value_or(NodeCaps{}));
-  if (fleet_.nodes().empty()) return caps;
-  measure_nodes(kernels, caps);
+  if (nodes.empty()) return caps;
+  measure_nodes(nodes, kernels, caps);
   measure_links(caps);
   measure_coordinator_delays(caps);
   cache_.save();

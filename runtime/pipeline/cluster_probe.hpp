@@ -22,13 +22,19 @@ class ClusterProbe {
   // One entry for each node of the cluster, with times for `kernels`.
   std::vector<NodeCaps> measure(const std::vector<Kernel>& kernels = {});
 
+  // Likewise for one node, without timing the others, which may be running stages.
+  NodeCaps measure_one(std::size_t node, const std::vector<Kernel>& kernels);
+
   Seconds age_of_figures() const { return cache_.age(); }
 
  private:
   std::string place(std::size_t node) const;
   std::string node_key(std::size_t node) const;
   std::string link_key(std::size_t from, std::size_t to) const;
-  void measure_nodes(const std::vector<Kernel>& kernels, std::vector<NodeCaps>& caps);
+  std::vector<NodeCaps> measure(const std::vector<std::size_t>& nodes,
+                                const std::vector<Kernel>& kernels);
+  void measure_nodes(const std::vector<std::size_t>& nodes, const std::vector<Kernel>& kernels,
+                     std::vector<NodeCaps>& caps);
   void measure_links(std::vector<NodeCaps>& caps);
   void measure_coordinator_delays(std::vector<NodeCaps>& caps);
 

@@ -42,7 +42,7 @@ Recruiter::Recruit Recruiter::approach(std::size_t node, const std::optional<Kno
     if (all.absences().contains(node)) throw Unreachable(all.name(node), "left while measured");
     recruit.threads = all.threads(node);
     recruit.measured = ClusterProbe(all, probing_, fleet_.model().value_or(ModelCopy{}).file)
-                           .measure(*kernels_)[node];
+                           .measure_one(node, *kernels_);
   }
   recruit.member = visit.remove(node);
   return recruit;
