@@ -102,15 +102,7 @@ TEST_CASE("local workers end when their coordinator is killed") {
   user.write_cluster(balanced(file), {{at[0], ""}, {at[1], ""}});
   Subprocess run(user.command(endless_run));
   wait_until_generating(run);
-  std::vector<pid_t> workers;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    std::string name;
-    std::string state;
-    pid_t pid = 0;
-    pid_t parent = 0;
-    std::ifstream(entry.path() / "stat") >> pid >> name >> state >> parent;
-    if (parent == run.pid()) workers.push_back(pid);
-  }
+  const std::vector<pid_t> workers = children_of(run.pid());
   REQUIRE(workers.size() == 2);
   ::kill(run.pid(), SIGKILL);
   for (const Instant deadline = after(patience); std::ranges::any_of(workers, is_running);) {

@@ -68,6 +68,18 @@ inline std::vector<Address> free_addresses(std::size_t count) {
   return addresses;
 }
 
+inline std::vector<pid_t> children_of(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::string skipped;
+    pid_t pid = 0;
+    pid_t its_parent = 0;
+    std::ifstream(entry.path() / "stat") >> pid >> skipped >> skipped >> its_parent;
+    if (its_parent == parent) children.push_back(pid);
+  }
+  return children;
+}
+
 // Checks the exit code, and that standard error ends in one message that has each of `parts`.
 inline void check_failed(const Subprocess::Exit& exit, int code,
                          std::initializer_list<std::string_view> parts) {
