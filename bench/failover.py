@@ -86,11 +86,13 @@ class Trials:
         if early:
             self.evict_prompt()
         rig.settle()
-        victim = rig.stages()[stage]
+        victim, logged = rig.stages()[stage], len(server.log)
         recomputed = server.metric("recomputed_tokens_total")
 
         reply = Reply(server, self.prompt, self.length, SAMPLINGS[sampling])
         reply.wait(1 if early else self.length // 4)
+        if len(server.log) > logged:  # it may have moved to a node that it finds faster
+            victim = rig.stages()[stage]
         time.sleep(0 if early else random.uniform(0, self.token_seconds))  # anywhere in a step
         began = time.perf_counter()
         with fault(victim):

@@ -87,8 +87,8 @@ class Numbering:
     """
 
     def __init__(self, server: Server, vocabulary: int) -> None:
-        mark = "<§>"
-        between = server.post("/tokenize", content=mark)["tokens"]
+        between = server.post("/tokenize", content="<§>")["tokens"]
+        mark = server.post("/detokenize", tokens=between)["content"]  # may have gained a prefix
         everything = [each for token in range(vocabulary) for each in (token, *between)]
         texts = server.post("/detokenize", tokens=everything)["content"].split(mark)[:-1]
         assert len(texts) == vocabulary

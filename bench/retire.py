@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Retires each node in turn while several streams decode, with standbys and without.
 
-With standbys, one server takes all four retirements. Each is undone before the next, so that each
-node runs a stage when its turn comes. Without, the other node takes all the layers, and the server
-is started afresh for each. replies.Numbering tells repeated and skipped tokens. Exits 1 if a
-request fails, a token is out of place, or a stream pauses for over 500 ms in spite of a standby.
+With standbys, one server takes all four retirements. Each is undone before the next, so a former
+standby runs a stage when its turn comes, unless the server has moved back to a faster node.
+Without, the other node takes all the layers, and the server is started afresh for each.
+
+replies.Numbering tells repeated and skipped tokens. Exits 1 if a request fails, a token is out of
+place, or a stream pauses for over 500 ms in spite of a standby.
 """
 
 import argparse
@@ -64,10 +66,10 @@ class Trials:
 
     def run(self, rig: Rig, node: Node) -> bool:
         """Prints the retirement's row, and tells whether it met its targets."""
-        rig.settle()
-        stage = rig.stages().index(node)
         recomputed = rig.server.metric("recomputed_tokens_total")
         replies = start_streams(rig, self.options)
+        stages = rig.stages()
+        role = f"stage {stages.index(node)}" if node in stages else "standby"
         began = time.perf_counter()
         with retired(rig, node):
             drained = time.perf_counter()
@@ -80,7 +82,7 @@ class Trials:
         misplaced = sum(self.numbering.misplaced(a.tokens, b.tokens) for a, b in pairs)
         met = not failed and not misplaced and (gap <= LONGEST_PAUSE or not self.has_standbys)
         self.row(
-            f"node {rig.nodes.index(node)}, stage {stage}",
+            f"node {rig.nodes.index(node)}, {role}",
             milliseconds(drained - began),
             failed,
             f"{misplaced} of {sum(len(reply.tokens) for reply in self.references)}",

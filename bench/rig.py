@@ -1,6 +1,7 @@
 """A serving cluster whose workers and links can be broken and mended."""
 
 import argparse
+import itertools
 import json
 import os
 import signal
@@ -99,8 +100,12 @@ class Rig:
         self.baton("retire", node.address, "--cluster", self.cluster, *options)
 
     def switches(self, since: float) -> list[float]:
-        """When the server said that it runs on another route."""
-        return [at for at, line in self.server.log if at > since and "running on" in line]
+        """When the server said that it runs on another route, other than one chosen for speed."""
+        return [
+            at
+            for (_, cause), (at, line) in itertools.pairwise(self.server.log)
+            if at > since and "running on" in line and "a better plan" not in cause
+        ]
 
     def settle(self) -> None:
         """Waits until every node runs a stage, or stands by with all of its stage's cache."""
