@@ -74,7 +74,7 @@ void retire_command(const RetireOptions& options) {
     if (!options.undo) say(fmt::format("{} is retired; --undo brings it back.", address.text()));
     return;
   }
-  read_retirements(cluster);  // a coordinator may have agreed, and then ended
+  mark_retirements(cluster);  // a coordinator may have agreed, and then ended
   if (options.undo) return undo_in_state_file(cluster, node, options);
   if (!cluster.nodes[node].retired) return show_what_would_follow(cluster, node, options);
   print(report_plan(cluster, options));

@@ -14,7 +14,7 @@ namespace baton::cli {
 Cluster read_cluster(const std::string& path, const std::string& model) {
   Cluster cluster = read_cluster_file(path);
   for (const std::string& note : cluster.notes) say("note: " + note);
-  read_retirements(cluster);
+  mark_retirements(cluster);
   if (!model.empty()) {
     cluster.model = model.starts_with("hf:") ? model : std::filesystem::absolute(model).string();
   }

@@ -5,12 +5,12 @@
 namespace baton {
 
 Coordinator::Coordinator(Cluster cluster, const Plan& plan, const Workload& workload,
-                         std::optional<Succession> succession, Petitions::Keep keep_retired)
+                         std::optional<Succession> succession, RetiredList retired)
     : cluster_(std::move(cluster)),
       scheduler_(batched(workload, plan.decode_batch), static_cast<int>(plan.stages.size()),
                  plan.decode_batch),
       recovery_(out_, scheduler_, cluster_, plan, workload, std::move(succession)),
-      petitions_(out_, cluster_, recovery_, std::move(keep_retired)),
+      petitions_(out_, cluster_, recovery_, std::move(retired)),
       stage_busy_(plan.stages.size()) {}
 
 void Coordinator::take(NodeEvent event, Instant now) {

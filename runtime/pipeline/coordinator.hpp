@@ -13,7 +13,7 @@ class Coordinator {
   static constexpr Seconds tick{0.25};
 
   Coordinator(Cluster cluster, const Plan& plan, const Workload& workload,
-              std::optional<Succession> succession, Petitions::Keep keep_retired);
+              std::optional<Succession> succession, RetiredList retired);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
 

@@ -16,8 +16,10 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
   const Plan plan = survey.plan();
   PipelineOptions running{
       Succession{cluster, std::move(survey.caps), std::move(survey.model), workload}, probing};
-  if (!cluster.file.empty())
-    running.keep_retired = std::bind_front(write_retirements, cluster.file);
+  if (!cluster.file.empty()) {
+    running.retired = {std::bind_front(read_retirements, cluster.file),
+                       std::bind_front(write_retirements, cluster.file)};
+  }
   const Instant start = Clock::now();
   pipeline_.emplace(*fleet_, plan, workload, std::move(running));
   load_time_ = Clock::now() - start;

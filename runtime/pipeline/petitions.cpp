@@ -34,7 +34,7 @@ void Petitions::keep(std::size_t node, bool retired) const {
     if (other == node ? retired : recovery_.roster()[other].retired)
       all.push_back(cluster_.nodes[other].address);
   }
-  if (keep_) keep_(all);
+  if (list_.write) list_.write(all);
 }
 
 void Petitions::retire(const Asker& asker, std::size_t node) {
@@ -68,7 +68,21 @@ void Petitions::tell_loading(std::size_t node, const Heartbeat& heartbeat) {
   }
 }
 
+// In an outage there may be no worker to carry an undo, which then only changes the list.
+void Petitions::follow_list() try {
+  if (!list_.read || !recovery_.outage() || out_.now < next_reading_) return;
+  next_reading_ = out_.in(Seconds(1));
+  const std::vector<Address> listed = list_.read();
+  for (std::size_t node = 0; node < cluster_.nodes.size(); ++node) {
+    const bool is_listed = std::ranges::count(listed, cluster_.nodes[node].address) > 0;
+    if (recovery_.roster()[node].retired && !is_listed) recovery_.set_retired(node, false);
+  }
+} catch (const Error&) {
+  return;  // whoever damaged it is told so by the next command
+}
+
 void Petitions::advance() {
+  follow_list();
   std::map<std::size_t, std::string> called_off;
   for (auto& [node, why] : recovery_.take_reinstated()) {
     called_off[node] = "another node has gone meanwhile, and now " + why;

@@ -4,14 +4,17 @@
 
 namespace baton {
 
+// Where retirements are made to last. Either function may be empty, or throw.
+struct RetiredList {
+  std::function<std::vector<Address>()> read;
+  std::function<void(const std::vector<Address>&)> write;
+};
+
 // Answers `baton status` and `baton retire`, whose requests come through the workers.
 class Petitions {
  public:
-  // Makes the whole list of retired nodes last. If it throws, the petition is refused.
-  using Keep = std::function<void(const std::vector<Address>& retired)>;
-
-  Petitions(Outbox& out, const Cluster& cluster, Recovery& recovery, Keep keep)
-      : out_(out), cluster_(cluster), recovery_(recovery), keep_(std::move(keep)) {}
+  Petitions(Outbox& out, const Cluster& cluster, Recovery& recovery, RetiredList list)
+      : out_(out), cluster_(cluster), recovery_(recovery), list_(std::move(list)) {}
 
   void take(std::size_t via, const Petition& petition);
   void tell_loading(std::size_t node, const Heartbeat& heartbeat);
@@ -34,13 +37,15 @@ class Petitions {
   void retire(const Asker& asker, std::size_t node);
   void undo(const Asker& asker, std::size_t node);
   void keep(std::size_t node, bool retired) const;
+  void follow_list();
   Answer status() const;
   Answer plan_now() const;
 
   Outbox& out_;
   const Cluster& cluster_;
   Recovery& recovery_;
-  Keep keep_;
+  RetiredList list_;
+  Instant next_reading_;
   std::vector<Waiting> waiting_;
 };
 

@@ -19,7 +19,7 @@ Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload,
     : fleet_(fleet),
       recruiter_(fleet, options.probing, kernels_for(options.succession)),
       coordinator_(fleet.cluster(), plan, workload, std::move(options.succession),
-                   std::move(options.keep_retired)) {
+                   std::move(options.retired)) {
   for (const Stage& stage : plan.stages) {
     if (fleet_.cluster().nodes.at(stage.node).assumed) {
       throw InputError("{} is only assumed, so the plan cannot run", stage.address.text());

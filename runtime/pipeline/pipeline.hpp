@@ -11,7 +11,7 @@ struct PipelineOptions {
   // Lets the survivors of a failure plan again. Without it, only the plan's standbys take over.
   std::optional<Succession> succession;
   ClusterProbeOptions probing;  // for nodes that join
-  Petitions::Keep keep_retired;
+  RetiredList retired;
 };
 
 // A Coordinator on real connections. It feeds steps to the first stage, takes tokens from the last,

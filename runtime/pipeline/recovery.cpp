@@ -12,6 +12,8 @@ constexpr Seconds first_call_delay{0.125};
 constexpr int most_call_doublings = 5;
 constexpr int most_doublings_after_loads = 8;  // as each try costs the node its disk and memory
 constexpr Seconds retry_interval{2};
+// Nodes tend to come back together, and a plan for the first of them would be a poor one.
+constexpr Seconds gathering_time{1.5};
 constexpr Seconds review_interval{1};
 
 bool has_gained(const Availability& now, const Availability& before) {
@@ -48,6 +50,7 @@ void Recovery::node_arrived(std::size_t node, int threads, std::optional<NodeCap
   member.threads = threads;
   member.trouble.clear();
   member.arrived = out_.now;
+  if (outage_ && !is_routed() && !gathering_until_) gathering_until_ = out_.in(gathering_time);
   assignments_.add_node(node);
   // The plan may count on that memory, for another worker of the same machine.
   if (!has_started_ && stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr)
@@ -140,6 +143,10 @@ void Recovery::advance() {
   settle_doubts();
   if (outage_ && !is_routed() && !handover_ && doubts_.empty() && out_.now >= next_retry_)
     has_news_ |= roster_.mend_links();
+  if (gathering_until_ && out_.now >= *gathering_until_) {
+    gathering_until_.reset();
+    has_news_ = true;
+  }
   do {
     if (std::exchange(has_news_, false)) reconsider();
     if (handover_) advance_handover();
@@ -213,6 +220,7 @@ void Recovery::reconsider() {
   if (std::exchange(winding_down_, false) || is_routed()) outage_.reset();
   if (is_routed() && available(Standing::staying).carries(plan_)) return;
 
+  if (outage_ && gathering_until_ && !relief(available(Standing::staying))) return;
   auto outcome = successor();
   if (auto* plan = std::get_if<Plan>(&outcome)) return hand_over_to(std::move(*plan));
   keep_the_departing(std::get<NoFit>(outcome));

@@ -97,6 +97,7 @@ class Recovery {
   bool winding_down_ = false;  // a leaving node that nothing can replace finishes its requests
   bool has_news_ = true;
   bool spares_need_tending_ = false;
+  std::optional<Instant> gathering_until_;
   Instant next_retry_;     // of cut links, in an outage
   Instant next_review_;    // of the probations
   Availability reviewed_;  // what the planner has been asked about, less what has failed since

@@ -22,21 +22,26 @@ std::filesystem::path retirements_file(const std::filesystem::path& cluster_file
   return state_dir() / fmt::format("retired-{:016x}.json", XXH64(path.data(), path.size(), 0));
 }
 
-void read_retirements(Cluster& cluster) {
-  const std::filesystem::path file = retirements_file(cluster.file);
-  if (std::error_code unreadable; !std::filesystem::exists(file, unreadable)) return;
+std::vector<Address> read_retirements(const std::filesystem::path& cluster_file) {
+  const std::filesystem::path file = retirements_file(cluster_file);
+  if (std::error_code unreadable; !std::filesystem::exists(file, unreadable)) return {};
   try {
     const auto state = nlohmann::json::parse(read_file(file, megabyte));
     if (state.at("version") != format_version)
       throw Error("it has version {}, and this baton reads 1", state.at("version").dump());
-    for (const auto& text : state.at("retired").get<std::vector<std::string>>()) {
-      const auto node = std::ranges::find(cluster.nodes, Address::parse(text), &Node::address);
-      if (node != cluster.nodes.end()) node->retired = true;
-    }
+    std::vector<Address> retired;
+    for (const auto& text : state.at("retired").get<std::vector<std::string>>())
+      retired.push_back(Address::parse(text));
+    return retired;
   } catch (const std::exception& error) {
     throw InputError("cannot read the retired nodes in {}: {}; delete it to use every node again",
                      file.string(), error.what());
   }
+}
+
+void mark_retirements(Cluster& cluster) {
+  const std::vector<Address> retired = read_retirements(cluster.file);
+  for (Node& node : cluster.nodes) node.retired = std::ranges::count(retired, node.address) > 0;
 }
 
 void write_retirements(const std::filesystem::path& cluster_file,

@@ -9,8 +9,11 @@ namespace baton {
 
 std::filesystem::path retirements_file(const std::filesystem::path& cluster_file);
 
-// Sets Node::retired. Throws InputError for a damaged file, which is left as it is.
-void read_retirements(Cluster& cluster);
+// Throws InputError for a damaged file, which is left as it is.
+std::vector<Address> read_retirements(const std::filesystem::path& cluster_file);
+
+// Sets Node::retired from that.
+void mark_retirements(Cluster& cluster);
 
 // Replaces the list, whole or not at all.
 void write_retirements(const std::filesystem::path& cluster_file,

@@ -218,7 +218,7 @@ TEST_CASE("serve starts without a node that does not answer, which joins when it
 }
 
 TEST_CASE("a coordinator that was frozen takes its workers back with their weights") {
-  Rig rig({.room = Room::a_third, .failure_timeout = 1});
+  Rig rig({.failure_timeout = 1});
   rig.serve();
   rig.server().signal(SIGSTOP);
   wait_until("the workers to give it up", [&] {

@@ -108,6 +108,17 @@ TEST_CASE("a retirement outlasts its coordinator, until it is undone") {
   check_mentions(rig.user().output_of({"retire", "--undo", name_of(1)}), {"was not retired"});
 }
 
+TEST_CASE("an undo reaches a coordinator that has no worker left") {
+  Rig rig;
+  rig.serve();
+  for (const int node : {0, 1}) rig.user().output_of({"retire", name_of(node)});
+  rig.kill_worker(2);
+  rig.server().wait_for("cannot serve");
+  undo(rig, 0);
+  rig.wait_until_serving();
+  require_whole(complete(rig.api(), jobs()[0]), jobs()[0]);
+}
+
 TEST_CASE("without a coordinator, retire only shows what would follow") {
   const Rig rig;
   const Subprocess::Exit exit = rig.user().run({"retire", "--json", name_of(0)});

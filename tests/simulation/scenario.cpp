@@ -121,8 +121,8 @@ class Simulation {
       for (int node = 0; node < nodes_; ++node)
         listed(node).retired = std::ranges::count(retired, listed(node).address) > 0;
     };
-    coordinator_ = std::make_shared<SimulatedCoordinator>(world_, network_, setting_.first,
-                                                          setting_.second, keep);
+    coordinator_ = std::make_shared<SimulatedCoordinator>(
+        world_, network_, setting_.first, setting_.second, RetiredList{.write = keep});
     coordinator_->on_output = [this](const Action& action) { take(action); };
     if (!recurrent_ && world_.chance(0.7)) scheduler().reuse_prefixes();
     if (!recurrent_ && world_.chance(0.4)) scheduler().speculate({audience_.drafter(), 1});

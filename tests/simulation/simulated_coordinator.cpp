@@ -4,13 +4,13 @@ namespace baton::testing {
 
 SimulatedCoordinator::SimulatedCoordinator(World& world, SimulatedNetwork& network,
                                            const Succession& setting, const Plan& plan,
-                                           Petitions::Keep keep_retired)
+                                           RetiredList retired)
     : world_(world),
       network_(network),
       host_(setting.cluster.nodes.size()),
       identity_(world.pick(1, 1 << 30)),
       lines_(host_),
-      logic_(setting.cluster, plan, setting.workload, setting, std::move(keep_retired)) {
+      logic_(setting.cluster, plan, setting.workload, setting, std::move(retired)) {
   for (std::size_t node = 0; node < host_; ++node) {
     if (!setting.cluster.nodes[node].retired) unanswered_.insert(node);
   }

@@ -10,7 +10,7 @@ namespace baton::testing {
 class SimulatedCoordinator : public std::enable_shared_from_this<SimulatedCoordinator> {
  public:
   SimulatedCoordinator(World& world, SimulatedNetwork& network, const Succession& setting,
-                       const Plan& plan, Petitions::Keep keep_retired);
+                       const Plan& plan, RetiredList retired);
 
   // It runs the plan once it has called every node, whether or not they answered.
   void start();
