@@ -24,6 +24,7 @@ baton_library(runtime
   probe_cache.cpp
   recovery.cpp
   recruiter.cpp
+  reply_gate.cpp
   request.cpp
   retired_nodes.cpp
   roster.cpp

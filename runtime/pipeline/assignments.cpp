@@ -175,6 +175,17 @@ Ticket Assignments::move_cache(const Link& over, MoveCache::Mode mode, LayerRang
   return ticket;
 }
 
+std::vector<Ticket> Assignments::await_feeds(const std::vector<Ticket>& sources) {
+  std::vector<Ticket> pushes;
+  for (const auto& [ticket, feed] : links_) {
+    if (std::ranges::count(sources, feed.source) == 0 || !is_settled(feed.target)) continue;
+    const LayerRange layers =
+        blocks_.at(feed.source).stage.layers.overlap(blocks_.at(feed.target).stage.layers);
+    pushes.push_back(move_cache(feed, MoveCache::Mode::push_and_wait, layers, all_slots()));
+  }
+  return pushes;
+}
+
 Ticket Assignments::expect_answer(std::size_t node, const char* doing) {
   awaited_.emplace(++last_ticket_, Awaited{node, doing, out_.now, least_time_allowed});
   return last_ticket_;

@@ -52,10 +52,14 @@ class Assignments {
                     std::vector<int> slots);
   std::vector<int> all_slots() const;
 
+  // A push to wait for on each link that feeds a loaded block from one of `sources`.
+  std::vector<Ticket> await_feeds(const std::vector<Ticket>& sources);
+
   // For an order that the caller sends.
   Ticket expect_answer(std::size_t node, const char* doing);
 
   void settle(std::size_t node, Ticket ticket);
+  void stop_waiting(Ticket ticket) { awaited_.erase(ticket); }
   bool is_settled(Ticket ticket) const { return !awaited_.contains(ticket); }
 
   // A node that has let an order's time pass, and what it should have done.

@@ -1,5 +1,7 @@
 #include "runtime/pipeline/coordinator.hpp"
 
+#include <numeric>
+
 #include "planner/objective.hpp"
 
 namespace baton {
@@ -64,7 +66,8 @@ void Coordinator::complete(const StepResult& result) {
   for (LogitsRow& row : std::exchange(rows_, {})) {
     if (rows_epoch_ == out_.epoch) out_.actions.emplace_back(std::move(row));
   }
-  for (Generated& token : generated) out_.actions.emplace_back(std::move(token));
+  const Seconds step_time(std::reduce(result.stage_seconds.begin(), result.stage_seconds.end()));
+  for (Generated& token : generated) gate_.pass(std::move(token), step_time);
 }
 
 void Coordinator::feed() {
@@ -81,6 +84,7 @@ std::vector<Action> Coordinator::advance(Instant now) {
   out_.now = now;
   recovery_.advance();
   petitions_.advance();
+  gate_.advance();
   feed();
   return std::exchange(out_.actions, {});
 }

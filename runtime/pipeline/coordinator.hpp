@@ -2,6 +2,7 @@
 
 #include "runtime/pipeline/node_events.hpp"
 #include "runtime/pipeline/petitions.hpp"
+#include "runtime/pipeline/reply_gate.hpp"
 
 namespace baton {
 
@@ -37,6 +38,7 @@ class Coordinator {
   Scheduler scheduler_;
   Recovery recovery_;
   Petitions petitions_;
+  ReplyGate gate_{out_, scheduler_, recovery_};
   std::vector<Seconds> stage_busy_;
   std::vector<LogitsRow> rows_;  // of a step whose result has yet to come
   std::uint32_t rows_epoch_ = 0;

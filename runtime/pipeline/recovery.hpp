@@ -38,6 +38,10 @@ class Recovery {
   bool takes_steps() const { return is_routed() && !(handover_ && handover_->pauses_traffic()); }
   bool has_standbys_loading() const;
 
+  // Tickets that are settled once the standbys have all that the stages have now.
+  std::vector<Ticket> await_standbys() { return assignments_.await_feeds(chain_.blocks); }
+  Assignments& assignments() { return assignments_; }
+
   // Why requests are refused, naming the nodes.
   const std::optional<std::string>& outage() const { return outage_; }
 

@@ -30,6 +30,7 @@ struct Generated {
   Finish finish = Finish::no;
   Logprobs logprobs;      // if the request's sampling asks
   int reused_tokens = 0;  // of the prompt, that were found in the cache
+  bool is_first = false;  // of its reply
 };
 
 }  // namespace baton

@@ -63,6 +63,10 @@ std::vector<int> Scheduler::running_slots() const {
   return slots;
 }
 
+bool Scheduler::is_running(RequestId request) const {
+  return std::ranges::any_of(running_, [&](const auto& one) { return one.second.id == request; });
+}
+
 Scheduler::Abandoned Scheduler::abandon_steps() {
   Abandoned abandoned;
   for (const int slot : running_slots()) {
@@ -276,6 +280,7 @@ bool Scheduler::accept(int slot, Generated& generated) {
   counts_.accepted_tokens += guessed ? 1 : 0;
   counts_.generated_tokens += request.max_tokens > 0 ? 1 : 0;
   generated.request = sequence.id;
+  generated.is_first = sequence.replied() == 1;
   generated.reused_tokens = sequence.reused;
   if (request.max_tokens == 0) {
     generated.token.reset();

@@ -60,6 +60,7 @@ class Scheduler {
   // Slots whose requests have ended since the last call.
   std::vector<int> take_freed_slots() { return std::exchange(freed_slots_, {}); }
   std::vector<int> running_slots() const;
+  bool is_running(RequestId request) const;
 
   struct Abandoned {
     std::vector<std::uint64_t> steps;

@@ -41,7 +41,7 @@ class Audience {
                     .sampling = {.temperature = world_.chance(0.5) ? 0.0F : 1.0F,
                                  .seed = static_cast<std::uint64_t>(world_.pick(0, 99)),
                                  .repeat_penalty = world_.chance(0.5) ? 1.0F : 1.5F},
-                    .wants_prompt_logits = rows_due_ == 0 && world_.chance(0.05)};
+                    .wants_prompt_logits = may_ask_for_rows() && world_.chance(0.05)};
     if (!texts_.empty() && world_.chance(0.5))
       request.prompt = texts_[world_.pick(0, static_cast<int>(texts_.size()) - 1)];
     request.prompt.resize(std::min<int>(request.prompt.size(), world_.pick(0, 16)));
@@ -105,6 +105,11 @@ class Audience {
     std::deque<Token> due;
     bool wants_rows = false;
   };
+
+  bool may_ask_for_rows() const {
+    return rows_due_ == 0 &&
+           std::ranges::none_of(open_, [](const auto& one) { return one.second.wants_rows; });
+  }
 
   // Rows name no request, so after one that was cut short no other asks for any.
   void end(RequestId request, const char* how) {

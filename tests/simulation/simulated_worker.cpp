@@ -106,7 +106,11 @@ bool SimulatedWorker::pass_on(const Petition& petition) {
 }
 
 void SimulatedWorker::tell(ClientId client, const Message& message, std::uint32_t epoch) {
-  network_.send(*clients_.at(client), encode(message, epoch));
+  Message told = message;
+  // The host times steps by the real clock, which a seed cannot replay.
+  if (auto* result = std::get_if<StepResult>(&told))
+    result->stage_seconds = {world_.chance(0.2) ? 1.0F : 0.02F};
+  network_.send(*clients_.at(client), encode(told, epoch));
 }
 
 bool SimulatedWorker::adopt(ClientId client, const Claim& claim) {
