@@ -1,2 +1,2 @@
-baton_library(base address.cpp error.cpp file.cpp subprocess.cpp units.cpp user_dirs.cpp)
+baton_library(base address.cpp error.cpp file.cpp subprocess.cpp uncached_file.cpp units.cpp user_dirs.cpp)
 target_link_libraries(baton_base PUBLIC fmt::fmt Threads::Threads)

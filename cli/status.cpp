@@ -98,7 +98,14 @@ std::string status_table(const std::vector<NodeStatus>& nodes) {
                    format_duration(Seconds(stage.predicted_step_seconds)),
                    std::to_string(stage.steps), std::to_string(stage.cached_tokens)});
   }
-  return table.text();
+  std::string text = table.text();
+  for (const auto& [address, stage, trouble] : nodes) {
+    const auto& [hits, misses, bytes_read] = stage.paging;
+    if (hits + misses == 0) continue;
+    text += fmt::format("{}: {:.0f}% of experts found in RAM, {} read\n", address,
+                        100.0 * hits / (hits + misses), format_bytes(bytes_read));
+  }
+  return text;
 }
 
 std::string status_json(const ClusterStatus& status) {
@@ -117,7 +124,10 @@ std::string status_json(const ClusterStatus& status) {
                   {"planned_bytes", stage.planned_bytes},
                   {"step_seconds", stage.measured_step_seconds},
                   {"predicted_step_seconds", stage.predicted_step_seconds},
-                  {"steps", stage.steps}});
+                  {"steps", stage.steps},
+                  {"expert_hits", stage.paging.hits},
+                  {"expert_misses", stage.paging.misses},
+                  {"expert_bytes_read", stage.paging.bytes_read}});
   }
   const Json coordinator = status.coordinator ? Json::parse(status.coordinator->json) : Json();
   return Json{{"coordinator", coordinator}, {"nodes", list}}.dump(2) + '\n';

@@ -242,7 +242,8 @@ Bytes CacheShape::token_bytes(TensorType cache_type) const {
 std::int64_t CacheShape::tokens_kept(const Workload& workload) const {
   if (kind != CacheKind::windowed) return workload.context;
   // The first token of a micro-batch still needs its window once the last one is stored.
-  return std::min<std::int64_t>(workload.context, window + workload.micro_batch);
+  return std::min<std::int64_t>(workload.context,
+                                window + std::max(workload.micro_batch, rollback_reach));
 }
 
 Bytes CacheShape::bytes(const Workload& workload) const {

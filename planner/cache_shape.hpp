@@ -11,6 +11,10 @@ namespace baton {
 
 enum class CacheKind { none, full, windowed, latent, recurrent };
 
+// Every kind of cache can go back this many positions from the furthest that it has reached, or to
+// 0.
+inline constexpr int rollback_reach = 64;
+
 // What one layer remembers of a stream. The planner prices this and the runtime allocates from it,
 // so that the two cannot drift.
 struct CacheShape {
@@ -23,6 +27,9 @@ struct CacheShape {
 
   // The layer whose cache this one reads. A device that lacks that layer keeps a copy of its cache.
   std::optional<int> borrowed_from;
+
+  // It cannot go back further than rollback_reach.
+  bool forgets() const { return kind == CacheKind::windowed || state_bytes > 0; }
 
   // One token's keys and values.
   Bytes token_bytes(TensorType cache_type) const;

@@ -38,8 +38,9 @@ struct Stage {
   // Which layers have their routed experts where. All are empty on a stage without any.
   LayerRange experts_on_gpu;
   LayerRange experts_in_ram;
-  LayerRange experts_on_disk;
-  double kept_share = 0;  // of the experts of the first layer on disk, what stays in RAM
+  LayerRange experts_on_disk;  // if any of the CPU's are, all of them share one cache
+  double kept_share = 0;       // of those, what the cache holds
+  Bytes expert_cache_bytes = 0;
 
   Bytes weight_bytes = 0;  // resident or paged
   Bytes paged_bytes = 0;

@@ -75,7 +75,7 @@ bool has_experts(const Stage& stage) {
 }
 
 std::string expert_cell(const Stage& stage, int layer, std::string_view device_colour) {
-  if (layer == stage.experts_on_disk.begin && stage.kept_share > 0) {
+  if (stage.experts_on_disk.contains(layer) && stage.kept_share > 0) {
     return fmt::format(
         R"html(<i style="background:linear-gradient(var(--ram) {:.0f}%,var(--disk) 0)"></i>)html",
         100 * stage.kept_share);

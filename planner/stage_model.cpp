@@ -129,7 +129,7 @@ Bytes StageModel::least_paged(const Layout& layout) const {
   return ram <= host_.ram_budget ? 0 : ram + scratch_.paging - host_.ram_budget;
 }
 
-// The first layer with any experts on disk, or the end.
+// The last cut after which the experts are at least as many as must be on disk.
 int StageModel::first_paged(const Layout& layout) const {
   const int end = layout.layers.end;
   return furthest(layout.layers.begin, end,
@@ -158,12 +158,10 @@ Timing StageModel::time(const Layout& layout) const {
   }
   if (layout.paged == 0) return total;
 
-  // Routing is taken to be uniform, so a share of a layer's experts costs that share of the reads.
-  const int first = first_paged(layout);
-  const double share = 1.0 * (layout.paged - experts_(first + 1, end)) / experts_(first, first + 1);
-  const Timing whole = paging_(first, first + 1);
-  return total + paging_(first + 1, end) +
-         Timing::rounded(share * whole.decode, share * whole.prefill);
+  // Routing is taken to be uniform, so the share that is on disk is the share of the reads.
+  const double share = 1.0 * layout.paged / experts_(layout.gpu_experts_end, end);
+  const Timing whole = paging_(layout.gpu_experts_end, end);
+  return total + Timing::rounded(share * whole.decode, share * whole.prefill);
 }
 
 // Gives each GPU in turn as many layers as it holds, those before `experts_end` with their experts.
@@ -285,8 +283,6 @@ Stage StageModel::describe(const Layout& layout) const {
   };
   Stage stage{.layers = layout.layers,
               .experts_on_gpu = with_experts(begin, layout.gpu_experts_end),
-              .experts_in_ram = with_experts(layout.gpu_experts_end, first_paged(layout)),
-              .experts_on_disk = with_experts(first_paged(layout), end),
               .weight_bytes = model_.weight_bytes(layout.layers),
               .paged_bytes = layout.paged,
               .cache_bytes = cache_(begin, end) + copied_caches(layout.cpu_begin(), end),
@@ -299,8 +295,12 @@ Stage StageModel::describe(const Layout& layout) const {
   if (layout.layers.size() == model_.layer_count()) {
     stage.weight_bytes += second_table_bytes(layout);
   }
-  if (const int first = first_paged(layout); first < end) {
-    stage.kept_share = 1.0 * (experts_(first, end) - layout.paged) / experts_(first, first + 1);
+  (layout.paged > 0 ? stage.experts_on_disk : stage.experts_in_ram) =
+      with_experts(layout.gpu_experts_end, end);
+  if (layout.paged > 0) {
+    const Bytes experts = experts_(layout.gpu_experts_end, end);
+    stage.kept_share = 1.0 * (experts - layout.paged) / experts;
+    stage.expert_cache_bytes = experts - layout.paged + scratch_.paging;
   }
   for (int gpu = 0; gpu < gpu_count(); ++gpu) {
     if (!layout.uses(gpu)) continue;

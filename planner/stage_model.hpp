@@ -24,7 +24,7 @@ struct Layout {
   std::array<int, max_gpus> gpu_ends{};
 
   int gpu_experts_end = 0;  // experts are on their layer's GPU before this, and then in RAM,
-  Bytes paged = 0;          // except for this many bytes of the last ones, which are on disk
+  Bytes paged = 0;          // except for this many bytes of them, which are on disk
   int head = cpu;           // or a GPU's place among the host's
 
   int cpu_begin() const { return gpus == 0 ? layers.begin : gpu_ends[gpus - 1]; }

@@ -34,8 +34,8 @@ std::string expert_places(const Stage& stage) {
   add(stage.experts_in_ram, "in RAM");
   add(stage.experts_on_disk, "on disk");
   if (stage.kept_share > 0) {
-    parts.back() += fmt::format(" ({:.0f}% of layer {})", std::ceil(100 - 100 * stage.kept_share),
-                                stage.experts_on_disk.begin);
+    parts.back() +=
+        fmt::format(", {:.0f}% of them cached in RAM", std::floor(100 * stage.kept_share));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }

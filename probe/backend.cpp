@@ -44,10 +44,15 @@ ggml_backend_buffer_type_t Backend::matrix_memory(const ggml_tensor& matrix) con
       device_, "ggml_backend_dev_get_extra_bufts");
   if (!device_.is_cpu() || extra_types == nullptr) return plain_memory();
 
-  const ggml_context_ptr context = new_tensor_context(3);
+  const ggml_context_ptr context = new_tensor_context(4);
   ggml_tensor* trial = ggml_dup_tensor(context.get(), &matrix);
-  ggml_tensor* input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, matrix.ne[0], 64);
-  const ggml_tensor* product = ggml_mul_mat(context.get(), trial, input);
+  const bool is_stack = matrix.ne[2] > 1;
+  ggml_tensor* input = ggml_new_tensor_3d(context.get(), GGML_TYPE_F32, matrix.ne[0],
+                                          is_stack ? 1 : 64, is_stack ? 64 : 1);
+  const ggml_tensor* product =
+      is_stack ? ggml_mul_mat_id(context.get(), trial, input,
+                                 ggml_new_tensor_2d(context.get(), GGML_TYPE_I32, 1, 64))
+               : ggml_mul_mat(context.get(), trial, input);
   for (ggml_backend_buffer_type_t* type = extra_types(device_.handle); *type != nullptr; ++type) {
     const ggml_backend_buffer_ptr empty(ggml_backend_buft_alloc_buffer(*type, 0));
     trial->buffer = empty.get();

@@ -21,8 +21,8 @@ class Backend {
 
   ggml_backend_buffer_type_t plain_memory() const;
 
-  // The fastest memory for a matrix that is only ever multiplied. It may repack the matrix, which
-  // must then be written whole and cannot be read back.
+  // The fastest memory for a matrix that is only ever multiplied, or a stack of experts' matrices.
+  // It may repack the matrix, which must then be written whole and cannot be read back.
   ggml_backend_buffer_type_t matrix_memory(const ggml_tensor& matrix) const;
 
  private:

@@ -5,9 +5,16 @@ baton_library(model
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp
+  layers/attention.cpp
+  layers/expert_network.cpp
+  layers/feed_forward.cpp
+  layers/routed_feed_forward.cpp
   model_blocks.cpp
   model_runner.cpp
+  paging/expert_cache.cpp
+  paging/paged_experts.cpp
   seeded_model.cpp
+  settings.cpp
   step_inputs.cpp
   tensor_source.cpp
   weight_group.cpp

@@ -4,11 +4,19 @@
 
 namespace baton {
 
+namespace {
+
+constexpr std::array architectures{
+    &gpt2_architecture,  &llama_architecture, &mistral3_architecture,
+    &qwen2_architecture, &qwen3_architecture, &qwen3moe_architecture,
+};
+
+}  // namespace
+
 const Architecture& find_architecture(const Metadata& metadata) {
   const auto& name = metadata.get<std::string>("general.architecture");
   std::vector<std::string_view> known;
-  for (const Architecture* architecture :
-       {&llama_architecture, &qwen2_architecture, &qwen3_architecture, &gpt2_architecture}) {
+  for (const Architecture* architecture : architectures) {
     if (architecture->name == name) return *architecture;
     known.push_back(architecture->name);
   }

@@ -6,19 +6,29 @@
 
 namespace baton {
 
-// How a family of models computes. The same three functions declare the weights, check their
-// shapes and build every graph.
+// How a family of models computes. The same functions declare the weights, check their shapes and
+// build every graph. docs/adding-an-architecture.md shows how to write them.
 struct Architecture {
   std::string_view name;  // GGUF's general.architecture
-  Tensor (*embed)(LayerBuilder&);
   Tensor (*layer)(LayerBuilder&, Tensor hidden);
-  Tensor (*head)(LayerBuilder&, Tensor hidden);
+
+  // Changes what the common settings do not say, and refuses what the family does not implement.
+  void (*configure)(Hyperparameters&) = [](Hyperparameters&) {};
+
+  Tensor (*embed)(LayerBuilder&) = [](LayerBuilder& b) { return b.token_embedding(); };
+  Tensor (*head)(LayerBuilder&, Tensor hidden) = [](LayerBuilder& b, Tensor hidden) {
+    return b.logits(b.rms_norm("output_norm", hidden));
+  };
+
+  CacheKind other_cache = CacheKind::full;  // that its layers may have, besides a full one
 };
 
+extern const Architecture gpt2_architecture;
 extern const Architecture llama_architecture;
+extern const Architecture mistral3_architecture;
 extern const Architecture qwen2_architecture;
 extern const Architecture qwen3_architecture;
-extern const Architecture gpt2_architecture;
+extern const Architecture qwen3moe_architecture;
 
 // Throws InputError, listing those there are.
 const Architecture& find_architecture(const Metadata& metadata);

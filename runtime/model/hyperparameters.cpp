@@ -2,37 +2,13 @@
 
 #include <cmath>
 
-#include "planner/blocks.hpp"
+#include "runtime/model/architecture.hpp"
 
 namespace baton {
 namespace {
 
-// The metadata under the architecture's own prefix.
-struct Settings {
-  const Metadata& metadata;
-
-  std::string key(std::string_view name) const { return architecture_key(metadata, name); }
-
-  std::int64_t count(std::string_view name, std::optional<std::int64_t> usual = {}) const {
-    const auto stated = architecture_count(metadata, name);
-    const std::int64_t value = stated.value_or(usual.value_or(0));
-    if (value < 1) throw InputError("the model's '{}' is missing or zero", key(name));
-    return value;
-  }
-
-  // Converters write 0 for a setting that is not in use.
-  float real(std::string_view name, float usual) const {
-    const auto value = static_cast<float>(metadata.get_or(key(name), 0.0));
-    if (!std::isfinite(value) || value < 0) {
-      throw InputError("the model's '{}' is {}, which is out of range", key(name), value);
-    }
-    return value > 0 ? value : usual;
-  }
-
-  [[noreturn]] void refuse(std::string_view name, std::string_view why) const {
-    throw InputError("cannot run this model: its '{}' {}", key(name), why);
-  }
-};
+// Bounds the size of a graph.
+constexpr std::int64_t most_experts_used = 64;
 
 RopeSettings read_rope(const Settings& settings, std::int64_t key_length) {
   RopeSettings rope{.dims = static_cast<int>(settings.count("rope.dimension_count", key_length))};
@@ -60,48 +36,68 @@ RopeSettings read_rope(const Settings& settings, std::int64_t key_length) {
   return rope;
 }
 
+AttentionSettings read_attention(const Settings& settings, std::int64_t width) {
+  AttentionSettings made{.heads = settings.count("attention.head_count")};
+  made.kv_heads = settings.count("attention.head_count_kv", made.heads);
+  if (made.heads % made.kv_heads != 0)
+    settings.refuse("attention.head_count_kv", "does not divide the heads");
+  made.key_length = settings.count("attention.key_length", width / made.heads);
+  made.value_length = settings.count("attention.value_length", width / made.heads);
+  made.scale = settings.real("attention.scale", 1 / std::sqrt(static_cast<float>(made.key_length)));
+  made.rope = read_rope(settings, made.key_length);
+  return made;
+}
+
+Routing read_routing(const Settings& settings) {
+  Routing routing{.experts = settings.count_or_zero("expert_count")};
+  if (routing.experts == 0) return routing;
+  routing.used = settings.count("expert_used_count");
+  if (routing.used > std::min(routing.experts, most_experts_used)) {
+    settings.refuse("expert_used_count",
+                    fmt::format("is above its experts, or the limit of {}", most_experts_used));
+  }
+  routing.scale = settings.real("expert_weights_scale", 1);
+  routing.groups = std::max<std::int64_t>(1, settings.count_or_zero("expert_group_count"));
+  if (routing.groups == 1) return routing;
+  routing.groups_used = settings.count("expert_group_used_count");
+  const std::int64_t each = routing.experts / routing.groups;
+  if (routing.experts % routing.groups != 0 || each < 2)
+    settings.refuse("expert_group_count", "does not divide the experts into twos or more");
+  if (routing.groups_used > routing.groups || routing.groups_used * each < routing.used)
+    settings.refuse("expert_group_used_count", "does not suit the groups and the experts used");
+  return routing;
+}
+
 }  // namespace
 
-Hyperparameters::Hyperparameters(const TensorSource& source) {
-  const Settings settings{source.index().metadata};
-  if (architecture_count(settings.metadata, "expert_count") > 0) {
-    settings.refuse("expert_count", "asks for routed experts, which can be planned but not run");
-  }
-  if (!settings.metadata.get_or(settings.key("attention.causal"), true)) {
+Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture& architecture)
+    : settings{source.index().metadata},
+      width(settings.count("embedding_length")),
+      routing(read_routing(settings)) {
+  if (!settings.flag("attention.causal", true))
     settings.refuse("attention.causal", "is false, so it does not generate text");
-  }
-  layers = static_cast<int>(settings.count("block_count"));
-  width = settings.count("embedding_length");
-  heads = settings.count("attention.head_count");
-  kv_heads = settings.count("attention.head_count_kv", heads);
-  if (heads % kv_heads != 0)
-    settings.refuse("attention.head_count_kv", "does not divide the heads");
-  key_length = settings.count("attention.key_length", width / heads);
-  value_length = settings.count("attention.value_length", width / heads);
   norm_epsilon = settings.real("attention.layer_norm_rms_epsilon",
                                settings.real("attention.layer_norm_epsilon", 0));
   if (norm_epsilon == 0) settings.refuse("attention.layer_norm_rms_epsilon", "is missing");
-  attention_scale = settings.real("attention.scale", 1 / std::sqrt(static_cast<float>(key_length)));
-  rope = read_rope(settings, key_length);
 
   const TensorInfo* table = source.find("token_embd.weight");
   if (table == nullptr) throw InputError("the model has no tensor 'token_embd.weight'");
   vocabulary = table->dim(1);
 
   for (const auto& shape : cache_shapes(source.index())) {
-    if (!shape || shape->kind != CacheKind::full || shape->key_width != kv_heads * key_length ||
-        shape->value_width != kv_heads * value_length) {
-      throw InputError(
-          "cannot run this model: layer {} does not use the same full attention as "
-          "its settings describe",
-          caches.size());
+    const Settings own{settings.metadata, layers++};
+    const bool attends = !shape || shape->kind != CacheKind::recurrent;
+    attention.push_back(attends ? read_attention(own, width) : AttentionSettings{});
+    if (!shape || (shape->kind != CacheKind::full && shape->kind != architecture.other_cache)) {
+      throw InputError("cannot run this model: layer {} has a kind of attention that {} lacks",
+                       own.layer, architecture.name);
     }
     caches.push_back(*shape);
   }
-  if (std::ssize(caches) != layers) {
-    settings.refuse("block_count",
-                    fmt::format("is {}, but it has {} layers", layers, caches.size()));
-  }
+  const std::int64_t stated = settings.count("block_count");
+  if (layers != stated && layers != stated - settings.count_or_zero("nextn_predict_layers"))
+    settings.refuse("block_count", fmt::format("is {}, but it has {} layers", stated, layers));
+  architecture.configure(*this);
 }
 
 }  // namespace baton

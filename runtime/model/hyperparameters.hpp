@@ -4,9 +4,12 @@
 #include <vector>
 
 #include "planner/cache_shape.hpp"
+#include "runtime/model/settings.hpp"
 #include "runtime/model/tensor_source.hpp"
 
 namespace baton {
+
+struct Architecture;
 
 // The arguments of ggml_rope_ext.
 struct RopeSettings {
@@ -20,22 +23,41 @@ struct RopeSettings {
   float beta_slow = 1;
 };
 
-// A model's settings, checked so that no graph built from them can make ggml abort.
-struct Hyperparameters {
-  // Throws InputError naming a key that is missing, out of range or not implemented.
-  explicit Hyperparameters(const TensorSource& source);
-
-  int layers = 0;
-  std::int64_t width = 0;
-  std::int64_t vocabulary = 0;
+struct AttentionSettings {
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t key_length = 0;  // of one head
   std::int64_t value_length = 0;
-  float norm_epsilon = 0;
-  float attention_scale = 0;
+  float scale = 0;
   RopeSettings rope;
-  std::vector<CacheShape> caches;  // by layer, as the planner prices them
+};
+
+// How a router's scores become a choice of experts and their weights.
+struct Routing {
+  enum class Gate { softmax, sigmoid, softmax_of_chosen };
+
+  std::int64_t experts = 0;  // 0 in a dense model
+  std::int64_t used = 0;
+  std::int64_t groups = 1;  // experts are chosen from the best `groups_used` of these
+  std::int64_t groups_used = 1;
+  Gate gate = Gate::softmax;
+  bool normalises = true;  // the chosen weights, to a sum of 1
+  float scale = 1;
+};
+
+// A model's settings, checked so that no graph built from them can make ggml abort.
+struct Hyperparameters {
+  // Throws InputError naming a key that is missing, out of range or not implemented.
+  Hyperparameters(const TensorSource& source, const Architecture& architecture);
+
+  Settings settings;  // for what only one architecture has
+  int layers = 0;     // without those for multi-token prediction, which are never run
+  std::int64_t width = 0;
+  std::int64_t vocabulary = 0;
+  float norm_epsilon = 0;
+  Routing routing;
+  std::vector<CacheShape> caches;            // by layer, as the planner prices them
+  std::vector<AttentionSettings> attention;  // by layer; empty where a layer has none
 };
 
 }  // namespace baton

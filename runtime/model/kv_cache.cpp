@@ -34,16 +34,21 @@ const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
 
   const CacheShape& shape = model_.caches[number];
   const TensorType type = workload_.cache_type;
-  const auto declare = [&](std::int64_t width) {
-    const std::int64_t length = width / model_.kv_heads;
+  const AttentionSettings& heads = model_.attention[number];
+  const auto declare = [&](std::int64_t width, std::int64_t length) {
+    if (width != length * heads.kv_heads) {
+      throw InputError("cannot run this model: layer {}'s cache is not as its settings describe",
+                       number);
+    }
     if (length % type.block_elements() != 0) {
       throw InputError("kv_dtype {} needs heads that are a multiple of {} wide, and these are {}",
                        type.name(), type.block_elements(), length);
     }
     return ggml_new_tensor_3d(pool.context.get(), static_cast<ggml_type>(type.id), length,
-                              shape.tokens_kept(workload_) * workload_.streams, model_.kv_heads);
+                              shape.tokens_kept(workload_) * workload_.streams, heads.kv_heads);
   };
-  return layers_[number] = {declare(shape.key_width), declare(shape.value_width)};
+  return layers_[number] = {declare(shape.key_width, heads.key_length),
+                            declare(shape.value_width, heads.value_length)};
 }
 
 void KvCache::allocate() {

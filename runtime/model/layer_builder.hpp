@@ -9,6 +9,8 @@
 
 namespace baton {
 
+class PagedExperts;
+
 // A node of the graph under construction. Activations have one row for each token.
 using Tensor = ggml_tensor*;
 
@@ -24,62 +26,61 @@ struct GraphParts {
   KvCache& cache;
 };
 
-enum class RopePairs { adjacent, halves };
-
-// Which feed-forward matrices take their ".scale" tensor. For some architectures llama.cpp reads
-// none; baton follows it, except for NVFP4, whose values mean nothing unscaled.
-enum class InnerScales { all, nvfp4_only };
-
-struct QueryKeyValue {
-  Tensor queries;  // head length x heads x tokens, as are the others
-  Tensor keys;
-  Tensor values;
+// Where a layer's weights go.
+struct LayerPlace {
+  const Backend& dense;
+  const Backend& experts = dense;
+  PagedExperts* pager = nullptr;  // if set, the experts' matrices stay on disk
 };
 
-// The words in which an architecture is written. Weights are named as in GGUF, without "blk.N."
-// and ".weight"; each call checks its weights' shapes and throws InputError naming a bad one.
+// The words in which an architecture is written; layers/ has the larger ones. Weights are named as
+// in GGUF, without "blk.N." and ".weight". Each call checks its weights' shapes and throws
+// InputError naming a bad one.
 class LayerBuilder {
  public:
   // `layer` is -1 for the embedding and the head.
-  LayerBuilder(const GraphParts& parts, int layer, const Backend& backend);
+  LayerBuilder(const GraphParts& parts, int layer, const LayerPlace& place)
+      : parts_(parts), layer_(layer), place_(place) {}
 
+  const GraphParts& parts() const { return parts_; }
+  ggml_context* context() const { return &parts_.context; }
   const Hyperparameters& model() const { return parts_.model; }
+  Settings settings() const { return {model().settings.metadata, std::max(layer_, 0)}; }
+  int layer() const { return layer_; }
+  const LayerPlace& place() const { return place_; }
+
+  std::string full_name(std::string_view name, std::string_view suffix = "weight") const;
+  const TensorInfo* find(std::string_view name, std::string_view suffix = "weight") const;
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  std::int64_t outputs_of(std::string_view name) const;  // 0 if there is no such matrix
+
+  // As F32, by its full name.
+  Tensor vector(const std::string& name, std::int64_t length);
 
   Tensor token_embedding();
   Tensor position_embedding();
   Tensor logits(Tensor x);  // through the token table if the model has no output matrix
 
-  // With the scale and the bias, where the file has them.
+  // linear() is product(), scaled() and biased(). The last two do nothing if the file lacks theirs.
   Tensor linear(std::string_view name, Tensor x, std::int64_t outputs);
-  Tensor rms_norm(std::string_view name, Tensor x);
-  Tensor layer_norm(std::string_view name, Tensor x);
-  Tensor add(Tensor a, Tensor b);
-
-  QueryKeyValue project_heads(Tensor x);  // from separate matrices or a fused one
-  Tensor rope(Tensor heads, RopePairs pairs);
-
-  // Stores the keys and values, attends within each sequence, projects, and adds `residual`. In
-  // the model's last layer only the tokens that need logits go on from here.
-  Tensor attention(const QueryKeyValue& heads, Tensor residual);
-
-  Tensor swiglu_feed_forward(Tensor x, InnerScales scales);
-  Tensor gelu_feed_forward(Tensor x, InnerScales scales);
-
- private:
-  std::string full_name(std::string_view name, std::string_view suffix) const;
-  std::int64_t outputs_of(std::string_view name) const;
-  Tensor vector(const std::string& name, std::int64_t length);
-  Tensor table(const std::string& name, std::int64_t rows);
   Tensor product(std::string_view name, Tensor x, std::int64_t outputs);
   Tensor scaled(std::string_view name, Tensor y);
   Tensor biased(std::string_view name, Tensor y);
-  Tensor inner_linear(std::string_view name, Tensor x, std::int64_t outputs, InnerScales scales);
-  Tensor attend(Tensor queries, const KvCache::Layer& cache, std::size_t sequence, int first_token);
+
+  Tensor rms_norm(std::string_view name, Tensor x);
+  Tensor layer_norm(std::string_view name, Tensor x);
+  Tensor add(Tensor a, Tensor b) const { return ggml_add(context(), a, b); }
+
+  // In the model's last layer, only the rows of the tokens that need logits; elsewhere all. For use
+  // once the layer has written its cache.
+  Tensor wanted_rows(Tensor x) const;
+
+ private:
+  Tensor table(const std::string& name, std::int64_t rows);
 
   const GraphParts& parts_;
-  ggml_context* context_;
   int layer_;
-  const Backend& backend_;
+  LayerPlace place_;
 };
 
 }  // namespace baton

@@ -6,16 +6,19 @@
 #include "planner/ggml_log.hpp"
 #include "planner/requantise.hpp"
 #include "runtime/model/architecture.hpp"
+#include "runtime/model/paging/paged_experts.hpp"
 
 namespace baton {
 namespace {
 
 // Upper bounds on the tensors of a graph, views included.
-constexpr std::size_t tensors_per_layer = 96;
+constexpr std::size_t tensors_per_layer = 192;
 constexpr std::size_t tensors_per_layer_and_sequence = 8;
+constexpr std::size_t tensors_per_expert_used = 2;
 
-std::size_t graph_size(int layers, std::size_t sequences) {
-  return (layers + 1) * (tensors_per_layer + tensors_per_layer_and_sequence * sequences);
+std::size_t graph_size(const Hyperparameters& model, int layers, std::size_t sequences) {
+  return (layers + 1) * (tensors_per_layer + tensors_per_layer_and_sequence * sequences +
+                         tensors_per_expert_used * model.routing.used);
 }
 
 // The batch that needs the most scratch memory.
@@ -38,11 +41,10 @@ std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source) {
 }
 
 struct Graph {
-  Graph(const StepShape& step_shape, int layers, std::int64_t width)
+  Graph(const StepShape& step_shape, std::size_t size, std::int64_t width)
       : shape(step_shape),
-        context(new_tensor_context(graph_size(layers, shape.sequences.size()))),
-        nodes(ggml_new_graph_custom(context.get(), graph_size(layers, shape.sequences.size()),
-                                    false)),
+        context(new_tensor_context(size)),
+        nodes(ggml_new_graph_custom(context.get(), size, false)),
         inputs(*context, shape, width) {}
 
   StepShape shape;
@@ -57,12 +59,13 @@ struct Graph {
 class ModelRunner::Stage {
  public:
   // Declares and checks the weights and the cache, and allocates neither.
-  Stage(std::shared_ptr<WeightStore> store, BlockSpec spec)
+  Stage(const std::shared_ptr<WeightStore>& store, BlockSpec spec)
       : architecture_(find_architecture(store->source->index().metadata)),
-        model_(*store->source),
+        model_(*store->source, architecture_),
         spec_(std::move(spec)),
-        weights_(std::move(store), rung_of(spec_)),
-        cache_(model_, spec_.workload) {
+        weights_(store, rung_of(spec_)),
+        cache_(model_, spec_.workload),
+        pager_(*store->source) {
     const LayerRange layers = spec_.layers;
     if (spec_.layer_devices.empty()) spec_.layer_devices.assign(std::max(0, layers.size()), "cpu");
     if (layers.empty() || layers.begin < 0 || layers.end > model_.layers ||
@@ -72,6 +75,8 @@ class ModelRunner::Stage {
       throw InputError("layers {} do not suit this stage of a model of {} layers", layers.text(),
                        model_.layers);
     }
+    if (spec_.expert_cache_bytes > 0 && !spec_.requantised_to.empty())
+      throw InputError("weights that are converted at load cannot be paged");
     backend("cpu");
     build(shape_of(largest_batch(spec_.workload)));
     weights_.share();
@@ -79,6 +84,7 @@ class ModelRunner::Stage {
 
   void load(const std::stop_token& stop, const Progress& progress) {
     weights_.load(spec_.threads, stop, progress);
+    pager_.load(spec_.expert_cache_bytes, spec_.threads, stop, progress);
     cache_.allocate();
     std::vector<ggml_backend_t> handles;
     handles.reserve(backends_.size());
@@ -86,7 +92,7 @@ class ModelRunner::Stage {
     const int sequences = std::min(spec_.workload.streams, spec_.workload.micro_batch);
     scheduler_.reset(
         ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),
-                               graph_size(spec_.layers.size(), sequences), false, false));
+                               graph_size(model_, spec_.layers.size(), sequences), false, false));
     const Graph largest = build(shape_of(largest_batch(spec_.workload)));
     if (!ggml_backend_sched_reserve(scheduler_.get(), largest.nodes))
       fail("allocate scratch memory");
@@ -106,11 +112,13 @@ class ModelRunner::Stage {
     if (ggml_backend_sched_graph_compute(scheduler_.get(), graph_->nodes) != GGML_STATUS_SUCCESS) {
       fail("compute a step");
     }
+    pager_.throw_any_failure();
     return read_result(graph_->result);
   }
 
   const Hyperparameters& model() const { return model_; }
   const Weights& weights() const { return weights_; }
+  const PagedExperts& pager() const { return pager_; }
   KvCache& cache() { return cache_; }
 
  private:
@@ -133,22 +141,29 @@ class ModelRunner::Stage {
     return {batch, spec_.workload.context, on_cpu ? 64 : 256};
   }
 
+  LayerPlace place_of(int layer) {
+    const Backend& dense = backend(spec_.layer_devices[layer - spec_.layers.begin]);
+    if (spec_.experts_on_gpu.contains(layer)) return {dense};
+    return {dense, backend("cpu"), spec_.expert_cache_bytes > 0 ? &pager_ : nullptr};
+  }
+
   Graph build(const StepShape& shape) {
-    Graph graph(shape, spec_.layers.size(), model_.width);
+    Graph graph(shape, graph_size(model_, spec_.layers.size(), shape.sequences.size()),
+                model_.width);
     const GraphParts parts{*graph.context, *graph.nodes, model_,   spec_.workload,
                            shape,          graph.inputs, weights_, cache_};
     Tensor x = graph.inputs.hidden;
     if (embeds(spec_.role)) {
-      LayerBuilder builder(parts, -1, backend("cpu"));
+      LayerBuilder builder(parts, -1, {backend("cpu")});
       x = architecture_.embed(builder);
     }
     for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
-      LayerBuilder builder(parts, layer, backend(spec_.layer_devices[layer - spec_.layers.begin]));
+      LayerBuilder builder(parts, layer, place_of(layer));
       x = architecture_.layer(builder, x);
     }
     if (samples(spec_.role)) {
       if (shape.outputs == 0) return graph;
-      LayerBuilder builder(parts, -1, backend(spec_.head_device));
+      LayerBuilder builder(parts, -1, {backend(spec_.head_device)});
       x = architecture_.head(builder, x);
     }
     ggml_set_output(x);
@@ -181,6 +196,7 @@ class ModelRunner::Stage {
   std::list<Backend> backends_;
   Weights weights_;
   KvCache cache_;
+  PagedExperts pager_;
   std::optional<Graph> graph_;  // the last step's
   ggml_backend_sched_ptr scheduler_;
   std::vector<float> downloaded_;
@@ -224,6 +240,8 @@ void ModelRunner::restore_cache(const CacheSpan& span, std::span<const std::byte
   loaded_stage().cache().restore(span, bytes);
 }
 
+PagingCounts ModelRunner::paging() const { return stage_->pager().counts(); }
+
 Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
 
 Bytes ModelRunner::cache_bytes() const { return stage_->cache().bytes(); }
@@ -236,10 +254,10 @@ void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
 }
 
 std::int64_t check_model(const TensorSource& source, const Workload& workload) {
-  find_architecture(source.index().metadata);  // the most useful complaint comes first
-  const LayerRange all{0, Hyperparameters(source).layers};
+  const LayerRange all{0,
+                       Hyperparameters(source, find_architecture(source.index().metadata)).layers};
   const ModelRunner::Stage whole(borrowing_store(source), {.layers = all, .workload = workload});
-  whole.weights().check_all_seen();
+  whole.weights().check_all_seen(all.end);
   return whole.model().vocabulary;
 }
 

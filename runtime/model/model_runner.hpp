@@ -33,6 +33,8 @@ class ModelRunner final : public BlockRunner {
   std::vector<std::byte> save_cache(const CacheSpan& span) override;
   void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override;
 
+  PagingCounts paging() const override;
+
   Bytes weight_bytes() const;
   Bytes cache_bytes() const;
 

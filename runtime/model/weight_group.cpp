@@ -11,7 +11,8 @@ constexpr std::size_t max_group_tensors = 64;
 ggml_tensor* WeightGroup::declare(const TensorInfo& info, ggml_type type, WeightUse use,
                                   const Backend& backend) {
   const ggml_context_ptr scratch = new_tensor_context(1);
-  const ggml_tensor* shape = ggml_new_tensor_2d(scratch.get(), type, info.dim(0), info.dim(1));
+  const ggml_tensor* shape =
+      ggml_new_tensor_3d(scratch.get(), type, info.dim(0), info.dim(1), info.dim(2));
   auto* memory = use == WeightUse::matrix ? backend.matrix_memory(*shape) : backend.plain_memory();
 
   Pool& pool = pools_[memory];

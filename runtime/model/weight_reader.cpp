@@ -63,7 +63,7 @@ void fill(const TensorSource& source, const Weight& weight, int threads,
   const bool direct = !weight.repacked && ggml_backend_buffer_is_host(tensor->buffer);
   const bool uploaded = !weight.repacked && !direct;
   const auto row_bytes = static_cast<std::int64_t>(tensor->nb[1]);
-  const std::int64_t rows = tensor->ne[1];
+  const std::int64_t rows = ggml_nrows(tensor);
   const auto chunk = std::min<std::int64_t>(rows, 1 + chunk_bytes / row_bytes);
   make_room(staging, direct ? 0 : (uploaded ? chunk : rows) * row_bytes);
 

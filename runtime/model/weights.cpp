@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/text.hpp"
 #include "planner/requantise.hpp"
 #include "runtime/model/weight_reader.hpp"
 
@@ -9,9 +10,10 @@ namespace baton {
 namespace {
 
 // Going by the name gives a tied table one group, whether the embedding or the head asks for it.
+// Experts have their own, as one block may hold them where another pages them.
 std::string part_of(const std::string& name) {
   constexpr std::string_view layer_prefix = "blk.";
-  if (!name.starts_with(layer_prefix)) return name;
+  if (!name.starts_with(layer_prefix) || name.find("_exps.") != name.npos) return name;
   return name.substr(0, name.find('.', layer_prefix.size()));
 }
 
@@ -19,11 +21,13 @@ bool converts_to_float(ggml_type type) {
   return type == GGML_TYPE_F32 || ggml_get_type_traits(type)->to_float != nullptr;
 }
 
-void check_tensor(const TensorInfo& info, std::int64_t columns, std::int64_t rows) {
-  if (info.dim(0) != columns || info.dim(1) != rows || info.elements() != columns * rows ||
-      info.elements() == 0) {
-    throw InputError("the model's tensor '{}' is {}, but its settings call for {} x {}", info.name,
-                     fmt::join(info.dims, " x "), columns, rows);
+void check_tensor(const TensorInfo& info, WeightShape shape) {
+  const auto [columns, rows, stacked] = shape;
+  if (info.dim(0) != columns || info.dim(1) != rows || info.dim(2) != stacked ||
+      info.elements() != columns * rows * stacked || info.elements() == 0) {
+    throw InputError("the model's tensor '{}' is {}, but its settings call for {} x {}{}",
+                     info.name, fmt::join(info.dims, " x "), columns, rows,
+                     stacked > 1 ? fmt::format(" x {}", stacked) : "");
   }
   if (!converts_to_float(static_cast<ggml_type>(info.type.id))) {
     throw InputError("the model's tensor '{}' is {}, which is not a type for weights", info.name,
@@ -33,26 +37,33 @@ void check_tensor(const TensorInfo& info, std::int64_t columns, std::int64_t row
 
 }  // namespace
 
-ggml_tensor* Weights::get(const std::string& name, std::int64_t columns, std::int64_t rows,
-                          WeightUse use, const Backend& backend) {
+const TensorInfo& Weights::check(const std::string& name, WeightShape shape) {
+  const TensorInfo* info = find(name);
+  if (info == nullptr) throw InputError("the model has no tensor '{}'", name);
+  check_tensor(*info, shape);
+  dismiss(name);
+  return *info;
+}
+
+ggml_tensor* Weights::get(const std::string& name, WeightShape shape, WeightUse use,
+                          const Backend& backend) {
   Held& held =
       groups_[{part_of(name), backend.device().name, rung_ ? std::string(rung_->name()) : ""}];
   const auto& declared = held.group->weights();
   if (const auto known = declared.find(name); known != declared.end()) return known->second.tensor;
   BATON_ASSERT(!held.filled && !loaded_);
-  const TensorInfo* info = find(name);
-  if (info == nullptr) throw InputError("the model has no tensor '{}'", name);
-  check_tensor(*info, columns, rows);
-
-  const TensorType kept = rung_ ? requantised_type(*info, *rung_) : info->type;
+  const TensorInfo& info = check(name, shape);
+  const TensorType kept = rung_ ? requantised_type(info, *rung_) : info.type;
   const auto type = use == WeightUse::vector ? GGML_TYPE_F32 : static_cast<ggml_type>(kept.id);
-  seen_.insert(name);
-  return held.group->declare(*info, type, use, backend);
+  return held.group->declare(info, type, use, backend);
 }
 
-void Weights::check_all_seen() const {
+void Weights::check_all_seen(int layers) const {
   for (const TensorInfo& tensor : store_->source->index().tensors) {
-    if (seen_.contains(tensor.name)) continue;
+    const std::vector<std::string_view> words = split(tensor.name, '.');
+    const bool is_extra =
+        words.size() > 2 && words[0] == "blk" && parse_number<int>(words[1]) >= layers;
+    if (is_extra || seen_.contains(tensor.name)) continue;
     throw InputError("cannot run this model: baton does not know what its tensor '{}' is for",
                      tensor.name);
   }

@@ -11,6 +11,12 @@
 
 namespace baton {
 
+struct WeightShape {
+  std::int64_t columns = 0;
+  std::int64_t rows = 1;
+  std::int64_t stacked = 1;  // matrices, as of experts
+};
+
 // The weights of one stage. Building the stage's graph once declares them, by asking for each;
 // load() then reads those of them that no other stage of the store holds.
 class Weights {
@@ -22,16 +28,20 @@ class Weights {
   const TensorInfo* find(std::string_view name) const { return store_->source->find(name); }
 
   // Throws InputError if the tensor is missing, has another shape or a type ggml cannot compute on.
-  ggml_tensor* get(const std::string& name, std::int64_t columns, std::int64_t rows, WeightUse use,
+  ggml_tensor* get(const std::string& name, WeightShape shape, WeightUse use,
                    const Backend& backend);
+
+  // Likewise, for a tensor that the caller reads by itself.
+  const TensorInfo& check(const std::string& name, WeightShape shape);
 
   // Accounts for a tensor that has no bearing on the result.
   void dismiss(const std::string& name) {
     if (!loaded_) seen_.insert(name);
   }
 
-  // Throws InputError naming a tensor that nothing asked for. For a graph of the whole model.
-  void check_all_seen() const;
+  // Throws InputError naming a tensor that nothing asked for. For a graph of the whole model,
+  // whose blocks after the first `layers` are not run.
+  void check_all_seen(int layers) const;
 
   // Swaps each declared group for the store's filled one, where there is one. Like load(), it
   // invalidates the tensors that get() has given.

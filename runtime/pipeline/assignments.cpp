@@ -35,7 +35,9 @@ BlockSpec Assignments::spec_for(const Plan& plan, const Stage& stage) const {
                  .role = role_of_rank(stage.rank, static_cast<int>(plan.stages.size())),
                  .workload = batched(workload_, plan.decode_batch),
                  .threads = roster_[stage.node].threads,
-                 .requantised_to = plan.requantised_to};
+                 .requantised_to = plan.requantised_to,
+                 .experts_on_gpu = stage.experts_on_gpu,
+                 .expert_cache_bytes = stage.expert_cache_bytes};
   spec.workload.decode_batch = 1;  // it is nothing to a block, so no reason for another
   for (const DeviceSpan& span : stage.devices) {
     spec.layer_devices.insert(spec.layer_devices.end(), span.layers.size(), span.device);

@@ -60,7 +60,17 @@ struct BlockSpec {
   int threads = 1;
   std::string requantised_to;  // a rung of precision_ladder; empty to keep the stored types
 
+  LayerRange experts_on_gpu;     // with their layers; all other routed experts are the CPU's
+  Bytes expert_cache_bytes = 0;  // if set, the CPU's are paged through this much RAM
+
   bool operator==(const BlockSpec&) const = default;
+};
+
+// Of routed experts, since the load. One that several tokens of a step use counts once.
+struct PagingCounts {
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  Bytes bytes_read = 0;
 };
 
 // The seam between the pipeline and a model. Implement it to pipeline blocks of your own. It is
@@ -96,8 +106,10 @@ class BlockRunner {
   // Error, and changes nothing, if they do not suit the span.
   virtual void restore_cache(const CacheSpan& /*span*/, std::span<const std::byte> /*bytes*/) {}
 
-  // For a block with recurrent state: the positions, besides 0, at which a run in this slot may
-  // start. By default any may.
+  virtual PagingCounts paging() const { return {}; }
+
+  // For a block with windows or recurrent state: the positions, besides 0, at which a run in this
+  // slot may start. By default any may.
   virtual std::optional<std::vector<int>> checkpoints(int /*slot*/) const { return std::nullopt; }
 };
 

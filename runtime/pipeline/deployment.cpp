@@ -14,6 +14,8 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
   fleet_->claim();
   Survey survey(*fleet_, model.index(), workload, probing);
   const Plan plan = survey.plan();
+  const bool forgets =
+      std::ranges::any_of(survey.model.layers, &CacheShape::forgets, &LayerCost::cache);
   PipelineOptions running{
       Succession{cluster, std::move(survey.caps), std::move(survey.model), workload}, probing};
   if (!cluster.file.empty()) {
@@ -22,6 +24,7 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
   }
   const Instant start = Clock::now();
   pipeline_.emplace(*fleet_, plan, workload, std::move(running));
+  if (forgets) pipeline_->scheduler().limit_rollback(rollback_reach);
   load_time_ = Clock::now() - start;
 }
 

@@ -14,7 +14,8 @@ static void from_json(const json& in, Address& to) { to = Address::parse(in.get<
 BATON_JSON_RECORD(LayerRange, begin, end)
 BATON_JSON_RECORD(Workload, context, streams, micro_batch, logit_rows, cache_type)
 BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device, requantised_to,
-                  threads)
+                  threads, experts_on_gpu, expert_cache_bytes)
+BATON_JSON_RECORD(PagingCounts, hits, misses, bytes_read)
 BATON_JSON_RECORD(ModelLocation, name, path, ckpt_dir)
 BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads, threads_chosen, attached)
 BATON_JSON_RECORD(OpenModel, location)
@@ -23,7 +24,7 @@ BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
 BATON_JSON_RECORD(MeasureLink, address)
 BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens, planned_bytes,
                   resident_bytes, planned_gpu_bytes, predicted_step_seconds, measured_step_seconds,
-                  load, steps)
+                  load, steps, paging)
 BATON_JSON_RECORD(Petition, what, node, asker)
 BATON_JSON_RECORD(Answer, asker, outcome, text, json, done, total)
 BATON_JSON_RECORD(Claim, coordinator, timeout_seconds)

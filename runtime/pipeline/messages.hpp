@@ -68,6 +68,7 @@ struct StageStatus {
   double measured_step_seconds = 0;  // of recent decode steps; 0 if there was none
   double load = 0;                   // the share of the last ten seconds or so spent computing
   std::uint64_t steps = 0;
+  PagingCounts paging;
 };
 
 // From any key holder to a worker, which passes it to its coordinator and the Answers back.

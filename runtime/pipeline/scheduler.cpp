@@ -26,6 +26,11 @@ Scheduler::Scheduler(const Workload& workload, int stages, int decode_batch)
       decode_groups_(groups_of(workload.streams, decode_batch)),
       slots_(workload.streams) {}
 
+void Scheduler::limit_rollback(int reach) {
+  slots_.limit_rollback(reach);
+  most_open_guesses_ = reach;
+}
+
 RequestId Scheduler::submit(Request request) {
   request.validate(workload_);
   std::vector<Token> tokens = request.prompt;
@@ -151,6 +156,7 @@ void Scheduler::add_run(Departure& next, int slot, int count, int outputs) {
   next.flight.tickets.push_back(sequence.ticket);
   (sequence.replied() > 0 && outputs > 0 ? next.flight.decodes : next.flight.prefills) = true;
   sequence.sent += count;
+  slots_.note_run(slot, sequence.sent);
   sequence.last_step = next.step.id;
 }
 
@@ -163,7 +169,9 @@ void Scheduler::add_guesses(Departure& next, const std::vector<int>& replying) {
     const int unanswered =
         sequence.request.max_tokens - (length - std::ssize(sequence.request.prompt));
     const int rows = std::min(workload_.logit_rows, workload_.micro_batch) - sequence.unsent();
-    const int most = std::min({rows, workload_.context - length, unanswered - 1});
+    const int open = static_cast<int>(sequence.guesses.sent.size());
+    const int most =
+        std::min({rows, workload_.context - length, unanswered - 1, most_open_guesses_ - open});
     counts_.drafted_tokens += speculation_->extend(slot, sequence.tokens, sequence.guesses, most);
     if (sequence.unsent() > 0) return add_run(next, slot, sequence.unsent(), sequence.unsent());
   }

@@ -37,6 +37,10 @@ class Scheduler {
   // Verifies guesses while the pipeline has room to spare. The workload needs logit rows for them.
   void speculate(Speculation speculation) { speculation_ = std::move(speculation); }
 
+  // For blocks with windows or recurrent state: no run starts more than `reach` positions before
+  // the furthest that its slot has reached, except at 0.
+  void limit_rollback(int reach);
+
   // Holds back decoding until every admitted prompt is through, so that the two can be timed apart.
   void separate_phases() { separate_phases_ = true; }
 
@@ -131,6 +135,7 @@ class Scheduler {
   Workload workload_;
   int stages_;
   int decode_groups_;
+  int most_open_guesses_ = max_context;
   bool reuse_prefixes_ = false;
   bool separate_phases_ = false;
   std::optional<Speculation> speculation_;

@@ -15,6 +15,9 @@ class Slots {
  public:
   explicit Slots(int count) : slots_(count) {}
 
+  // The caches go back at most `reach` positions from the furthest that they have reached.
+  void limit_rollback(int reach) { reach_ = reach; }
+
   struct Claim {
     int slot = 0;
     int reused = 0;                  // tokens of the prompt that it holds
@@ -28,7 +31,12 @@ class Slots {
   void hold(int slot, std::span<const Token> tokens);
 
   std::span<const Token> tokens(int slot) const { return slots_[slot].tokens; }
-  void keep_first(int slot, int count) { slots_[slot].tokens.resize(count); }
+
+  // A run that ends at `end` has been sent.
+  void note_run(int slot, int end);
+
+  // After a change of pipeline, which may not go back from there.
+  void keep_first(int slot, int count);
 
   // What it holds stays, for a later prompt.
   void release(int slot);
@@ -36,11 +44,13 @@ class Slots {
  private:
   struct Slot {
     std::vector<Token> tokens;
+    int earliest = 0;  // position, besides 0, at which a run may start
     bool taken = false;
     std::uint64_t released_at = 0;
   };
 
   std::vector<Slot> slots_;
+  std::optional<int> reach_;
   std::uint64_t releases_ = 0;
 };
 

@@ -51,6 +51,7 @@ void StageHost::show() {
   const State state = serving != blocks_.end() ? State::running : at_rest;
   meter_.show(block.runner ? state : State::loading, block.order, route_.value_or(Activate{}),
               block.runner ? block.runner->ledger().total_tokens() : 0);
+  if (block.runner) meter_.note_paging(block.runner->paging());
 }
 
 // Every event ends here, so caches move only after a step's own output has left.

@@ -50,6 +50,11 @@ void StageMeter::end_work() {
   work_began_.reset();
 }
 
+void StageMeter::note_paging(const PagingCounts& counts) {
+  const std::scoped_lock lock(mutex_);
+  status_.paging = counts;
+}
+
 void StageMeter::note_loading(Bytes done, Bytes total) {
   const std::scoped_lock lock(mutex_);
   progress_.loaded_bytes = done;

@@ -30,6 +30,7 @@ class StageMeter {
   void show(StageStatus::State state, const Load& block, const Activate& route,
             std::int64_t cached_tokens);
   void show_idle();
+  void note_paging(const PagingCounts& counts);
   void note_loading(Bytes done, Bytes total);
 
   StageStatus status() const;

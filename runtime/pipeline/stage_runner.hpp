@@ -18,6 +18,7 @@ class StageRunner {
         ledger_(spec_.layers, spec_.workload.streams) {}
 
   const BlockSpec& spec() const { return spec_; }
+  PagingCounts paging() const { return block_->paging(); }
   const CacheLedger& ledger() const { return ledger_; }
 
   using Emit = std::function<void(const Message&)>;

@@ -2,11 +2,11 @@
 #include <ggml.h>
 
 #include <algorithm>
-#include <list>
 
 #include "planner/cache_shape.hpp"
 #include "planner/requantise.hpp"
 #include "runtime/model/model_runner.hpp"
+#include "tests/families/stages.hpp"
 #include "tests/model/reference_model.hpp"
 #include "tests/support/seeded_file.hpp"
 
@@ -19,45 +19,16 @@ constexpr double quantised_tolerance = 0.08;  // ggml rounds the activations to 
 const std::string architectures[] = {"llama", "qwen2", "qwen3", "gpt2"};
 const Workload workload{.context = 300, .streams = 3, .micro_batch = 128, .logit_rows = 128};
 
-// An even split of a model, run one stage after another in this thread.
-class Stages {
- public:
-  Stages(const TensorSource& source, int world_size, const Workload& limits = workload) {
-    const auto layers = static_cast<int>(cache_shapes(source.index()).size());
-    for (int rank = world_size - 1; rank >= 0; --rank) {
-      runners_.emplace_back(source, BlockSpec{even_share(layers, rank, world_size),
-                                              role_of_rank(rank, world_size), limits});
-    }
-  }
-
-  std::vector<float> forward(const Batch& batch) {
-    std::span<const float> values;
-    for (ModelRunner& runner : runners_) values = runner.forward(batch, values);
-    return {values.begin(), values.end()};
-  }
-
-  // Every position's logits: a long chunk, a short one, then token by token.
-  std::vector<float> logits(const std::vector<Token>& tokens) {
-    std::vector<float> all;
-    for (int position = 0; position < std::ssize(tokens);) {
-      const int left = static_cast<int>(tokens.size()) - position;
-      const int count = left > 8 ? std::min(left - 8, 70) : 1;
-      const auto first = tokens.begin() + position;
-      const auto rows = forward({{{0, position, count, count}}, {first, first + count}});
-      all.insert(all.end(), rows.begin(), rows.end());
-      position += count;
-    }
-    return all;
-  }
-
-  const std::list<ModelRunner>& runners() const { return runners_; }
-
- private:
-  std::list<ModelRunner> runners_;
-};
+Stages evenly(const TensorSource& source, int world_size, const Workload& limits = workload) {
+  const auto layers = static_cast<int>(cache_shapes(source.index()).size());
+  std::vector<int> cuts;
+  for (int rank = world_size - 1; rank > 0; --rank)
+    cuts.push_back(even_share(layers, rank, world_size).end);
+  return {source, cuts, {.workload = limits}};
+}
 
 double error_against_reference(const TensorSource& source, int tokens) {
-  return relative_error(Stages(source, 1).logits(seeded_tokens(tokens)),
+  return relative_error(evenly(source, 1).logits(seeded_tokens(tokens)),
                         reference_logits(source, seeded_tokens(tokens)));
 }
 
@@ -82,7 +53,7 @@ TEST_CASE("RoPE's settings are followed, and a wrong one exceeds the tolerances"
     const SeededFile file(
         model, [&](TensorIndex& index) { index.metadata.values[setting.first] = setting.second; });
     CHECK(error_against_reference(file.source, 80) < float_tolerance);
-    CHECK(relative_error(Stages(file.source, 1).logits(tokens), plain) > 2 * quantised_tolerance);
+    CHECK(relative_error(evenly(file.source, 1).logits(tokens), plain) > 2 * quantised_tolerance);
   }
 }
 
@@ -106,9 +77,9 @@ TEST_CASE("splits over 2, 3 and 5 ranks give the same bits as one") {
       CAPTURE(architecture);
       const SeededFile file(
           {.architecture = architecture, .tied = true, .type = TensorType::parse(type)});
-      const auto whole = Stages(file.source, 1).logits(seeded_tokens(85));
+      const auto whole = evenly(file.source, 1).logits(seeded_tokens(85));
       for (const int world_size : {2, 3, 5}) {
-        CHECK(Stages(file.source, world_size).logits(seeded_tokens(85)) == whole);
+        CHECK(evenly(file.source, world_size).logits(seeded_tokens(85)) == whole);
       }
     }
   }
@@ -117,7 +88,7 @@ TEST_CASE("splits over 2, 3 and 5 ranks give the same bits as one") {
 TEST_CASE("sequences keep to themselves through random batches, rollbacks and restarts") {
   const SeededFile file({.layers = 2});
   const auto vocabulary = static_cast<std::size_t>(SeededModel().vocabulary);
-  Stages stages(file.source, 2);
+  Stages stages = evenly(file.source, 2);
   std::vector<std::vector<Token>> held(workload.streams);
   std::mt19937 random(7);
   for (int step = 0; step < 25; ++step) {
@@ -167,9 +138,9 @@ TEST_CASE("stages hold their own weights and exactly the cache that the planner 
   for (const char* type : {"F32", "F16", "BF16", "Q8_0"}) {
     Workload limits = workload;
     limits.cache_type = TensorType::parse(type);
-    Stages stages(file.source, 3, limits);
+    Stages stages = evenly(file.source, 3, limits);
     Bytes weight_bytes = 0;
-    for (const ModelRunner& runner : stages.runners()) {
+    for (const ModelRunner& runner : stages.runners) {
       CHECK(runner.cache_bytes() == 2 * cache_shapes(file.source.index())[0]->bytes(limits));
       weight_bytes += runner.weight_bytes();
     }

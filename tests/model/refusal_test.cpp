@@ -27,7 +27,9 @@ TEST_CASE("a setting that baton does not implement is refused by name") {
     index.metadata.values["general.architecture"] = std::string("mamba");
   };
   check_refused(mamba, {"unsupported architecture 'mamba'", "qwen3"});
-  check_setting_refused("llama.expert_count", std::int64_t{8});
+  check_refused(
+      [](TensorIndex& index) { index.metadata.values["llama.expert_count"] = std::int64_t{8}; },
+      {"llama.expert_used_count"});
   check_setting_refused("llama.attention.causal", false);
   check_setting_refused("llama.attention.head_count_kv", std::int64_t{3});
   check_setting_refused("llama.attention.head_count", std::int64_t{0});

@@ -111,8 +111,8 @@ TEST_CASE("experts that do not fit go to disk, if it has room or already has the
   CHECK(std::holds_alternative<NoFit>(s.outcome()));
   s.caps[0].disk_free_bytes = 10 * gigabyte;
   const Stage stage = s.planned().stages[0];
-  CHECK(stage.experts_in_ram == LayerRange{0, 3});
-  CHECK(stage.experts_on_disk == LayerRange{3, 12});
+  CHECK(stage.experts_in_ram.empty());
+  CHECK(stage.experts_on_disk == LayerRange{0, 12});
   CHECK(stage.resident_bytes == stage.budget_bytes);
   check_mentions(s.planned().notes.at(0), {"assumed to read"});
 

@@ -203,7 +203,7 @@ TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same t
     const Stage stage = s.planned().stages[0];
     CHECK(before.paged_bytes - stage.paged_bytes == 100 * megabyte);
     CHECK(before.seconds - stage.seconds == doctest::Approx(0.1 / 8));
-    CHECK(stage.experts_on_disk.size() - stage.kept_share ==
+    CHECK(stage.experts_on_disk.size() * (1 - stage.kept_share) ==
           doctest::Approx(stage.paged_bytes / 900e6));
     before = stage;
   }

@@ -124,8 +124,9 @@ class Simulation {
     coordinator_ = std::make_shared<SimulatedCoordinator>(
         world_, network_, setting_.first, setting_.second, RetiredList{.write = keep});
     coordinator_->on_output = [this](const Action& action) { take(action); };
-    if (!recurrent_ && world_.chance(0.7)) scheduler().reuse_prefixes();
-    if (!recurrent_ && world_.chance(0.4)) scheduler().speculate({audience_.drafter(), 1});
+    if (recurrent_) scheduler().limit_rollback(HashBlock::reach);
+    if (world_.chance(0.7)) scheduler().reuse_prefixes();
+    if (world_.chance(0.4)) scheduler().speculate({audience_.drafter(), 1});
     coordinator_->start();
   }
 

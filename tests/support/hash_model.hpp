@@ -15,7 +15,10 @@ class HashBlock : public BlockRunner {
  public:
   static constexpr int vocabulary = 23;
 
-  // With `recurrent`, odd layers keep only their state at every fourth position and at the end.
+  static constexpr int reach = 6;
+
+  // With `recurrent`, odd layers keep only their state at every fourth position and the last
+  // `reach`.
   HashBlock(BlockSpec spec, bool recurrent) : spec_(std::move(spec)), recurrent_(recurrent) {}
 
   std::span<const float> forward(const Batch& batch, std::span<const float> hidden) override {
@@ -37,8 +40,7 @@ class HashBlock : public BlockRunner {
 
   void copy_prefix(const PrefixCopy& copy) override {
     for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
-      for (int position = 1; position <= copy.count; ++position)
-        caches_[{copy.to, layer}][position] = caches_[{copy.from, layer}][position];
+      caches_[{copy.to, layer}] = caches_[{copy.from, layer}];
     }
   }
 
@@ -90,7 +92,8 @@ class HashBlock : public BlockRunner {
     Cache& cache = caches_[{slot, layer}];
     if (is_recurrent(layer)) {
       const Value state = mix(position > 0 ? cache[position] : layer, x);
-      cache.erase(cache.upper_bound(position - (position % 4 != 0 ? 1 : 0)), cache.end());
+      cache.erase(cache.upper_bound(position), cache.end());
+      if ((position - reach) % 4 != 0) cache.erase(position - reach);
       return cache[position + 1] = state;
     }
     cache[position + 1] = mix(x, layer);

@@ -1,6 +1,10 @@
-// Llama, and the Qwen models that differ little from it.
+// Llama, Mixtral, and the Mistral and Qwen models that differ little from them.
+
+#include <cmath>
 
 #include "runtime/model/architecture.hpp"
+#include "runtime/model/layers/attention.hpp"
+#include "runtime/model/layers/routed_feed_forward.hpp"
 
 namespace baton {
 namespace {
@@ -8,32 +12,59 @@ namespace {
 struct Variant {
   RopePairs pairs;
   bool normed_heads = false;
+  bool warmed_queries = false;
   InnerScales scales = InnerScales::all;
 };
 
 constexpr Variant llama{RopePairs::adjacent};
+constexpr Variant mistral3{.pairs = RopePairs::adjacent, .warmed_queries = true};
 constexpr Variant qwen2{.pairs = RopePairs::halves, .scales = InnerScales::nvfp4_only};
 constexpr Variant qwen3{.pairs = RopePairs::halves, .normed_heads = true};
 
-Tensor embed(LayerBuilder& b) { return b.token_embedding(); }
+// Queries grow by 1 + warmth x ln(1 + n) after n whole contexts of the trained length.
+Tensor warm_queries(LayerBuilder& b, Tensor queries) {
+  const Settings settings = b.settings();
+  const float warmth = settings.real("attention.temperature_scale", 0);
+  if (warmth == 0) return queries;
+  const auto trained = static_cast<float>(
+      settings.count("rope.scaling.original_context_length", settings.count("context_length")));
+  ggml_context* context = b.context();
+  Tensor positions = ggml_cast(context, b.parts().inputs.positions, GGML_TYPE_F32);
+  Tensor contexts =
+      ggml_floor(context, ggml_scale_bias(context, positions, 1 / trained, 1 + 0.5F / trained));
+  Tensor gains = ggml_scale_bias(context, ggml_log(context, contexts), warmth, 1);
+  return ggml_mul(context, queries, ggml_reshape_3d(context, gains, 1, 1, queries->ne[2]));
+}
 
 template <Variant V>
 Tensor layer(LayerBuilder& b, Tensor x) {
-  auto [queries, keys, values] = b.project_heads(b.rms_norm("attn_norm", x));
+  auto [queries, keys, values] = project_heads(b, b.rms_norm("attn_norm", x));
   if constexpr (V.normed_heads) {
     queries = b.rms_norm("attn_q_norm", queries);
     keys = b.rms_norm("attn_k_norm", keys);
   }
-  x = b.attention({b.rope(queries, V.pairs), b.rope(keys, V.pairs), values}, x);
-  return b.add(b.swiglu_feed_forward(b.rms_norm("ffn_norm", x), V.scales), x);
+  queries = rope(b, queries, V.pairs);
+  if constexpr (V.warmed_queries) queries = warm_queries(b, queries);
+  x = attention(b, {queries, rope(b, keys, V.pairs), values}, x);
+  return b.add(feed_forward(b, b.rms_norm("ffn_norm", x), {.scales = V.scales}), x);
 }
 
-Tensor head(LayerBuilder& b, Tensor x) { return b.logits(b.rms_norm("output_norm", x)); }
+// The file gives the part of YaRN's gain that the model was trained without.
+void configure_mistral3(Hyperparameters& model) {
+  const float share = model.settings.real("rope.scaling.yarn_log_multiplier", 0);
+  for (AttentionSettings& attention : model.attention) {
+    RopeSettings& rope = attention.rope;
+    if (rope.yarn_mix > 0 && rope.frequency_scale < 1)
+      rope.attention_factor /= 1 - 0.1F * share * std::log(rope.frequency_scale);
+  }
+}
 
 }  // namespace
 
-const Architecture llama_architecture{"llama", embed, layer<llama>, head};
-const Architecture qwen2_architecture{"qwen2", embed, layer<qwen2>, head};
-const Architecture qwen3_architecture{"qwen3", embed, layer<qwen3>, head};
+const Architecture llama_architecture{"llama", layer<llama>};
+const Architecture mistral3_architecture{"mistral3", layer<mistral3>, configure_mistral3};
+const Architecture qwen2_architecture{"qwen2", layer<qwen2>};
+const Architecture qwen3_architecture{"qwen3", layer<qwen3>};
+const Architecture qwen3moe_architecture{"qwen3moe", layer<qwen3>};
 
 }  // namespace baton

@@ -1,0 +1,93 @@
+#include "runtime/model/layers/attention.hpp"
+
+namespace baton {
+namespace {
+
+const AttentionSettings& settings_of(const LayerBuilder& b) {
+  const AttentionSettings& settings = b.model().attention[b.layer()];
+  if (settings.heads == 0) throw InputError("layer {} should have attention", b.layer());
+  return settings;
+}
+
+Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,
+                     std::size_t sequence, int first_token) {
+  const GraphParts& parts = b.parts();
+  const StepShape::Sequence& own = parts.shape.sequences[sequence];
+  const auto visible_part = [&](Tensor all) {
+    return ggml_view_3d(b.context(), all, all->ne[0], own.visible, all->ne[2], all->nb[1],
+                        all->nb[2], all->nb[1] * own.slot * parts.workload.context);
+  };
+  Tensor own_queries = ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], own.count,
+                                    queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
+  Tensor mixed = ggml_flash_attn_ext(
+      b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), visible_part(cache.keys),
+      visible_part(cache.values), parts.inputs.masks[sequence], settings_of(b).scale, 0, 0);
+  ggml_prec_set_acc(mixed, GGML_PREC_F32);
+  return mixed;
+}
+
+}  // namespace
+
+// Joining by halves copies each token log(n) times, where a chain would copy it n times.
+Tensor join_sequences(ggml_context* context, std::span<const Tensor> parts) {
+  if (parts.size() == 1) return parts.front();
+  const std::size_t half = parts.size() / 2;
+  return ggml_concat(context, join_sequences(context, parts.first(half)),
+                     join_sequences(context, parts.subspan(half)), 2);
+}
+
+QueryKeyValue project_heads(LayerBuilder& b, Tensor x) {
+  const AttentionSettings& m = settings_of(b);
+  const std::int64_t fused_width =
+      (m.heads + m.kv_heads) * m.key_length + m.kv_heads * m.value_length;
+  Tensor fused = b.has("attn_qkv") ? b.linear("attn_qkv", x, fused_width) : nullptr;
+  std::int64_t taken = 0;
+  const auto heads = [&](std::string_view name, std::int64_t length, std::int64_t count) {
+    if (fused == nullptr) {
+      return ggml_reshape_3d(b.context(), b.linear(name, x, length * count), length, count,
+                             x->ne[1]);
+    }
+    const std::int64_t first = std::exchange(taken, taken + length * count);
+    return ggml_view_3d(b.context(), fused, length, count, x->ne[1], length * sizeof(float),
+                        fused->nb[1], first * sizeof(float));
+  };
+  return {heads("attn_q", m.key_length, m.heads), heads("attn_k", m.key_length, m.kv_heads),
+          heads("attn_v", m.value_length, m.kv_heads)};
+}
+
+Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
+  const RopeSettings& rope = settings_of(b).rope;
+  const std::string name = "rope_freqs.weight";  // Llama 3's scaling: a divisor for each frequency
+  Tensor divisors =
+      b.parts().weights.find(name) != nullptr ? b.vector(name, rope.dims / 2) : nullptr;
+  const int mode = pairs == RopePairs::halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
+  return ggml_rope_ext(b.context(), heads, b.parts().inputs.positions, divisors, rope.dims, mode,
+                       rope.original_context, rope.base, rope.frequency_scale, rope.yarn_mix,
+                       rope.attention_factor, rope.beta_fast, rope.beta_slow);
+}
+
+Tensor attend(LayerBuilder& b, const QueryKeyValue& heads) {
+  const GraphParts& parts = b.parts();
+  const KvCache::Layer& cache = parts.cache.layer(b.layer(), b.place().dense);
+  // Nodes run in the order they are added, and that alone puts these writes before the reads.
+  for (const auto& [into, rows] :
+       {std::pair(cache.keys, heads.keys), {cache.values, heads.values}}) {
+    Tensor by_head = ggml_permute(b.context(), rows, 0, 2, 1, 3);
+    ggml_build_forward_expand(&parts.graph,
+                              ggml_set_rows(b.context(), into, by_head, parts.inputs.cache_rows));
+  }
+  std::vector<Tensor> mixed;
+  for (int first_token = 0; const StepShape::Sequence& sequence : parts.shape.sequences) {
+    mixed.push_back(attend_within(b, heads.queries, cache, mixed.size(), first_token));
+    first_token += sequence.count;
+  }
+  Tensor joined = join_sequences(b.context(), mixed);
+  return ggml_reshape_2d(b.context(), joined, joined->ne[0] * joined->ne[1], parts.shape.tokens);
+}
+
+Tensor attention(LayerBuilder& b, const QueryKeyValue& heads, Tensor residual) {
+  Tensor mixed = b.wanted_rows(attend(b, heads));
+  return b.add(b.linear("attn_output", mixed, b.model().width), b.wanted_rows(residual));
+}
+
+}  // namespace baton

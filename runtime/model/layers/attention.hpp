@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/model/layer_builder.hpp"
+
+namespace baton {
+
+enum class RopePairs { adjacent, halves };
+
+struct QueryKeyValue {
+  Tensor queries;  // head length x heads x tokens, as are the others
+  Tensor keys;
+  Tensor values;
+};
+
+// From separate matrices or a fused one.
+QueryKeyValue project_heads(LayerBuilder& b, Tensor x);
+
+Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs);
+
+// Stores the keys and values, and attends within each sequence. One row for each token.
+Tensor attend(LayerBuilder& b, const QueryKeyValue& heads);
+
+// attend(), the output projection and `residual`, for the wanted rows.
+Tensor attention(LayerBuilder& b, const QueryKeyValue& heads, Tensor residual);
+
+// One part for each sequence, with tokens along the third dimension.
+Tensor join_sequences(ggml_context* context, std::span<const Tensor> parts);
+
+}  // namespace baton

@@ -1,0 +1,120 @@
+#include "runtime/model/layers/routed_feed_forward.hpp"
+
+#include <limits>
+
+#include "runtime/model/paging/paged_experts.hpp"
+
+namespace baton {
+namespace {
+
+// The smallest normal f16, which keeps a sum of weights from being 0.
+constexpr float least_weight_sum = 0x1p-14F;
+
+// Picks from each row of `values` the columns that the same row of `columns` lists.
+Tensor pick(ggml_context* context, Tensor values, Tensor columns) {
+  return ggml_get_rows(
+      context, ggml_reshape_4d(context, values, 1, values->ne[0], values->ne[1], values->ne[2]),
+      columns);
+}
+
+// A group is as good as its best two experts together.
+Tensor within_best_groups(ggml_context* context, Tensor scores, const Routing& routing) {
+  const std::int64_t tokens = scores->ne[1];
+  Tensor grouped =
+      ggml_reshape_3d(context, scores, routing.experts / routing.groups, routing.groups, tokens);
+  Tensor best_two = pick(context, grouped, ggml_argsort_top_k(context, grouped, 2));
+  Tensor merit =
+      ggml_sum_rows(context, ggml_reshape_3d(context, best_two, 2, routing.groups, tokens));
+  Tensor kept = ggml_argsort_top_k(context, ggml_reshape_2d(context, merit, routing.groups, tokens),
+                                   static_cast<int>(routing.groups_used));
+  Tensor none = ggml_fill(context, grouped, -std::numeric_limits<float>::infinity());
+  Tensor masked = ggml_set_rows(context, none, ggml_get_rows(context, grouped, kept), kept);
+  return ggml_reshape_2d(context, masked, routing.experts, tokens);
+}
+
+ExpertNetwork::Projection projection(LayerBuilder& b, std::string_view name, std::int64_t inputs,
+                                     std::int64_t outputs, InnerScales scales) {
+  Weights& weights = b.parts().weights;
+  const Backend& backend = b.place().experts;
+  const std::int64_t experts = b.model().routing.experts;
+  const WeightShape shape{inputs, outputs, experts};
+  ExpertNetwork::Projection made{&weights.check(b.full_name(name), shape)};
+  weights.dismiss(b.full_name(name, "input_scale"));
+  if (b.place().pager == nullptr)
+    made.matrices = weights.get(b.full_name(name), shape, WeightUse::matrix, backend);
+  if (takes_scale(b, name, scales))
+    made.scales = weights.get(b.full_name(name, "scale"), {experts}, WeightUse::vector, backend);
+  if (b.find(name, "bias") != nullptr) {
+    made.biases =
+        weights.get(b.full_name(name, "bias"), {outputs, experts}, WeightUse::vector, backend);
+  }
+  return made;
+}
+
+ExpertNetwork network_of(LayerBuilder& b, const FeedForwardStyle& style) {
+  const std::int64_t width = b.model().width;
+  const bool is_fused = b.has("ffn_gate_up_exps");
+  const std::int64_t inner =
+      is_fused ? b.outputs_of("ffn_gate_up_exps") / 2 : b.outputs_of("ffn_up_exps");
+  ExpertNetwork network{.activation = style.activation};
+  const auto add = [&](std::string_view name, std::int64_t inputs, std::int64_t outputs) {
+    network.projections.push_back(projection(b, name, inputs, outputs, style.scales));
+  };
+  if (is_fused) {
+    add("ffn_gate_up_exps", width, 2 * inner);
+  } else {
+    add("ffn_up_exps", width, inner);  // first, as the others' size comes from it
+    add("ffn_gate_exps", width, inner);
+    std::swap(network.projections[0], network.projections[1]);
+  }
+  add("ffn_down_exps", inner, width);
+  return network;
+}
+
+}  // namespace
+
+ExpertChoice choose_experts(LayerBuilder& b, Tensor x) {
+  const Routing& routing = b.model().routing;
+  if (routing.experts == 0) b.settings().refuse("expert_count", "is 0, but a layer has a router");
+  ggml_context* context = b.context();
+  Tensor scores = b.linear("ffn_gate_inp", x, routing.experts);
+  if (routing.gate == Routing::Gate::softmax) scores = ggml_soft_max(context, scores);
+  if (routing.gate == Routing::Gate::sigmoid) scores = ggml_sigmoid(context, scores);
+  Tensor merit = b.biased("exp_probs_b", scores);
+  if (routing.groups > 1) merit = within_best_groups(context, merit, routing);
+  Tensor experts = ggml_argsort_top_k(context, merit, static_cast<int>(routing.used));
+
+  const std::int64_t tokens = x->ne[1];
+  Tensor weights = ggml_reshape_2d(context, pick(context, scores, experts), routing.used, tokens);
+  if (routing.gate == Routing::Gate::softmax_of_chosen) weights = ggml_soft_max(context, weights);
+  if (routing.normalises) {
+    Tensor sum = ggml_clamp(context, ggml_sum_rows(context, weights), least_weight_sum,
+                            std::numeric_limits<float>::infinity());
+    weights = ggml_div(context, weights, sum);
+  }
+  if (routing.scale != 1) weights = ggml_scale(context, weights, routing.scale);
+  return {experts, ggml_reshape_3d(context, weights, 1, routing.used, tokens)};
+}
+
+Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
+                   const FeedForwardStyle& style) {
+  ggml_context* context = b.context();
+  const ExpertNetwork network = network_of(b, style);
+  PagedExperts* pager = b.place().pager;
+  Tensor each = pager != nullptr ? pager->apply(context, b.layer(), network, x, choice.experts)
+                                 : network.apply(context, x, choice.experts, choice.experts);
+  each = ggml_mul(context, each, choice.weights);
+  const auto chosen = [&](std::int64_t which) {
+    return ggml_view_2d(context, each, each->ne[0], each->ne[2], each->nb[2], which * each->nb[1]);
+  };
+  Tensor sum = each->ne[1] > 1 ? chosen(0) : ggml_cont(context, chosen(0));
+  for (std::int64_t which = 1; which < each->ne[1]; ++which) sum = b.add(sum, chosen(which));
+  return sum;
+}
+
+Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {
+  return b.has("ffn_gate_inp") ? mix_experts(b, x, choose_experts(b, x), style)
+                               : gated_feed_forward(b, x, style);
+}
+
+}  // namespace baton

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/model/layers/feed_forward.hpp"
+
+namespace baton {
+
+struct ExpertChoice {
+  Tensor experts;  // choices x tokens
+  Tensor weights;  // 1 x choices x tokens
+};
+
+// Through "ffn_gate_inp", as the model's Routing says. "exp_probs_b.bias", if the layer has it,
+// sways the choice but not the weights.
+ExpertChoice choose_experts(LayerBuilder& b, Tensor x);
+
+// The weighted sum of the chosen experts, resident or paged as the layer's place says.
+Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
+                   const FeedForwardStyle& style = {});
+
+// Both of those if the layer has a router, and else its dense network.
+Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style = {});
+
+}  // namespace baton

@@ -1,0 +1,11 @@
+file(GLOB recipes CONFIGURE_DEPENDS *_family.cpp)
+add_library(baton_families STATIC family.cpp ${recipes})
+baton_compile_options(baton_families)
+target_compile_options(baton_families PRIVATE -O0)
+target_link_libraries(baton_families PUBLIC baton::model)
+
+baton_program(family_tool family_tool.cpp)
+target_link_libraries(family_tool PRIVATE baton_families)
+
+baton_test(families SOURCES families_test.cpp paging_test.cpp LIBRARIES baton_families)
+target_compile_definitions(test_families PRIVATE ORACLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/oracle")

@@ -1,0 +1,157 @@
+#include <fstream>
+#include <iterator>
+
+#include "planner/model_cost.hpp"
+#include "tests/families/family_file.hpp"
+#include "tests/support/mentions.hpp"
+
+namespace baton::testing {
+namespace {
+
+const TensorType f32 = TensorType::parse("F32");
+const TensorType f16 = TensorType::parse("F16");
+const BlockSpec usual{.workload = small_steps};
+const std::vector<Token> prompt = family_prompt();
+
+// The recorded files have the first 12 logits of every fourth position, from the fourth on.
+constexpr std::size_t recorded_logits = 12;
+
+double error_against_oracle(const Family& family, const Recipe& recipe) {
+  std::ifstream file(fmt::format("{}/{}.txt", ORACLE_FOLDER, family.name));
+  const std::vector<float> expected{std::istream_iterator<float>(file), {}};
+  const std::vector<float> all = Stages(FamilyFile(recipe).source, {}, usual).logits(prompt);
+  std::vector<float> ours;
+  for (std::size_t position = 3; position < prompt.size(); position += 4)
+    std::copy_n(&all[position * Recipe::vocabulary], recorded_logits, std::back_inserter(ours));
+  return usual_error(ours, expected, recorded_logits);
+}
+
+std::vector<int> legal_cuts(const TensorIndex& index) {
+  const auto shapes = cache_shapes(index);
+  std::vector<int> cuts;
+  for (int cut = 1; cut < std::ssize(shapes); ++cut) {
+    const auto borrows = [&](const auto& shape) {
+      return shape->borrowed_from.value_or(cut) < cut;
+    };
+    if (std::none_of(shapes.begin() + cut, shapes.end(), borrows)) cuts.push_back(cut);
+  }
+  return cuts;
+}
+
+std::span<const float> from_position(const std::vector<float>& logits, int position) {
+  return std::span(logits).subspan(position * Recipe::vocabulary);
+}
+
+}  // namespace
+
+TEST_CASE("each family gives llama.cpp's logits, and with a wrong setting does not") {
+  for_each_family([](const Family& family) {
+    CHECK(error_against_oracle(family, family.recipe(f32)) < float_tolerance);
+    for (const auto& wrong : family.breaks) {
+      CAPTURE(wrong.first);
+      Recipe broken = family.recipe(f32);
+      broken.set(wrong.first, wrong.second);
+      CHECK(error_against_oracle(family, broken) > 5 * float_tolerance);
+    }
+  });
+}
+
+TEST_CASE("every legal cut gives the bits of the unsplit model") {
+  for_each_family([](const Family& family) {
+    const FamilyFile file(family.recipe(TensorType::parse("Q4_0")));
+    CHECK(Stages(file.source, legal_cuts(file.source.index()), usual).logits(prompt) ==
+          Stages(file.source, {}, usual).logits(prompt));
+  });
+}
+
+TEST_CASE("the cache takes the bytes that the planner prices, quantised too") {
+  for_each_family([](const Family& family) {
+    const FamilyFile file(family.recipe(f16));
+    const std::vector<float> expected = Stages(file.source, {}, usual).logits(prompt);
+    for (const char* type : {"F16", "Q8_0"}) {
+      BlockSpec spec = usual;
+      spec.workload.cache_type = TensorType::parse(type);
+      Stages stages(file.source, {}, spec);
+      Bytes priced = 0;
+      for (const LayerCost& layer : price_model(file.source.index(), {}).layers)
+        priced += layer.cache.bytes(spec.workload);
+      CHECK(stages.runners.front().cache_bytes() == priced);
+      CHECK(usual_error(stages.logits(prompt), expected) < 0.15);
+    }
+  });
+}
+
+TEST_CASE("streams keep to themselves through batches, wrong guesses and copied prefixes") {
+  for_each_family([](const Family& family) {
+    const FamilyFile file(family.recipe(f32));
+    const std::vector<float> alone = Stages(file.source, {}, usual).logits(prompt);
+    Stages stages(file.source, {}, usual);
+    std::mt19937 random(7);
+    std::vector<float> together;
+    for (int position = 0, other = 0; position < 100;) {
+      const int right = std::min(100 - position, 1 + static_cast<int>(random() % 9));
+      const int wrong = static_cast<int>(random() % 6);
+      Batch batch{{{2, other, 3, 1}, {0, position, right + wrong, right + wrong}},
+                  seeded_tokens(3 + right + wrong, random())};
+      std::copy_n(prompt.begin() + position, right, batch.tokens.begin() + 3);
+      const std::vector<float> rows = stages.forward(batch);
+      std::copy_n(from_position(rows, 1).begin(), right * Recipe::vocabulary,
+                  std::back_inserter(together));
+      position += right;
+      other = random() % 8 == 0 ? 0 : other + 3;
+    }
+    CHECK(usual_error(together, std::span(alone).first(together.size())) < float_tolerance);
+
+    const int reused = 105 - rollback_reach;
+    stages.runners.front().copy_prefix({0, 1, reused});
+    for (const int slot : {1, 0}) {
+      CHECK(usual_error(stages.logits(prompt, slot, reused), from_position(alone, reused)) <
+            float_tolerance);
+    }
+  });
+}
+
+TEST_CASE("a cache that has moved, at once or step by step, goes on with the same bits") {
+  for_each_family([](const Family& family) {
+    const FamilyFile file(family.recipe(f16));
+    const Recipe recipe = family.recipe(f16);
+    Stages stage(file.source, {}, usual);
+    Stages standby(file.source, {}, usual);
+    const auto move = [&](int begin, int end) {
+      for (int layer = 0; layer < recipe.layers(); ++layer) {
+        const CacheSpan span{1, layer, begin, end};
+        standby.runners.front().restore_cache(span, stage.runners.front().save_cache(span));
+      }
+    };
+    stage.logits(std::span(prompt).first(110), 1);
+    for (int begin = 0; begin < 110; begin += 22) move(begin, begin + 22);
+    for (int position = 110; position < 114; ++position) {
+      stage.logits(std::span(prompt).first(position + 1), 1, position);
+      move(position, position + 1);
+    }
+    const auto checkpoints = standby.runners.front().checkpoints(1);
+    CHECK((!checkpoints || std::ranges::count(*checkpoints, 113) == 1));
+    CHECK(standby.logits(prompt, 1, 113) == stage.logits(prompt, 1, 113));
+  });
+}
+
+TEST_CASE("in each family a tensor that is misshapen, or unknown, is refused by name") {
+  for_each_family([](const Family& family) {
+    const FamilyFile file(family.recipe(f16));
+    const auto check_refused = [&](const TensorIndex& index, std::string_view name) {
+      check_refuses([&] { check_model(TensorSource(index), small_steps); }, {name});
+    };
+    CHECK(check_model(file.source, small_steps) == Recipe::vocabulary);
+    for (std::size_t i = 0; i < file.source.index().tensors.size(); ++i) {
+      TensorIndex index = file.source.index();
+      index.tensors[i].dims[0] += 2;
+      CAPTURE(index.tensors[i].name);
+      check_refused(index, "");
+    }
+    TensorIndex index = file.source.index();
+    index.tensors.push_back({"blk.1.novelty.weight", {4}, f32});
+    check_refused(index, "blk.1.novelty.weight");
+  });
+}
+
+}  // namespace baton::testing

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "tests/families/family.hpp"
+#include "tests/families/stages.hpp"
+#include "tests/support/seeded_file.hpp"
+
+namespace baton::testing {
+
+inline constexpr double float_tolerance = 0.01;
+inline const Workload small_steps{
+    .context = 256, .streams = 3, .micro_batch = 32, .logit_rows = 32};
+
+struct FamilyFile : SeededFile {
+  explicit FamilyFile(const Recipe& recipe)
+      : SeededFile({}, [&](TensorIndex& index) { index = recipe.index; }) {}
+};
+
+// For each family, or only those whose names hold $BATON_FAMILY.
+inline void for_each_family(const std::function<void(const Family&)>& check) {
+  const char* wanted = std::getenv("BATON_FAMILY");
+  for (const Family& family : families()) {
+    CAPTURE(family.name);
+    if (wanted == nullptr || family.name.find(wanted) != std::string::npos) check(family);
+  }
+}
+
+// The relative error that three rows in four stay under. In the others a near tie between experts
+// may have fallen the other way.
+inline double usual_error(std::span<const float> actual, std::span<const float> expected,
+                          std::size_t row = Recipe::vocabulary) {
+  REQUIRE((actual.size() == expected.size() && !actual.empty()));
+  std::vector<double> errors;
+  for (std::size_t at = 0; at < actual.size(); at += row)
+    errors.push_back(relative_error(actual.subspan(at, row), expected.subspan(at, row)));
+  REQUIRE(std::ranges::all_of(errors, [](double error) { return std::isfinite(error); }));
+  std::ranges::sort(errors);
+  return errors[errors.size() * 3 / 4];
+}
+
+}  // namespace baton::testing
