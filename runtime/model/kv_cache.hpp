@@ -14,7 +14,7 @@ class KvCache {
  public:
   struct Layer {
     ggml_tensor* keys;    // head length x rows x heads
-    ggml_tensor* values;  // likewise
+    ggml_tensor* values;  // likewise; of length 0 beside a latent
   };
 
   KvCache(const Hyperparameters& model, const Workload& workload)

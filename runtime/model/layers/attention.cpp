@@ -72,13 +72,19 @@ Tensor attend(LayerBuilder& b, const QueryKeyValue& heads) {
   // Nodes run in the order they are added, and that alone puts these writes before the reads.
   for (const auto& [into, rows] :
        {std::pair(cache.keys, heads.keys), {cache.values, heads.values}}) {
+    if (into->ne[0] == 0) continue;
     Tensor by_head = ggml_permute(b.context(), rows, 0, 2, 1, 3);
     ggml_build_forward_expand(&parts.graph,
                               ggml_set_rows(b.context(), into, by_head, parts.inputs.cache_rows));
   }
+  KvCache::Layer read = cache;
+  if (cache.values->ne[0] == 0) {  // a latent, whose start is also its value
+    read.values = ggml_view_3d(b.context(), cache.keys, heads.values->ne[0], cache.keys->ne[1], 1,
+                               cache.keys->nb[1], cache.keys->nb[2], 0);
+  }
   std::vector<Tensor> mixed;
   for (int first_token = 0; const StepShape::Sequence& sequence : parts.shape.sequences) {
-    mixed.push_back(attend_within(b, heads.queries, cache, mixed.size(), first_token));
+    mixed.push_back(attend_within(b, heads.queries, read, mixed.size(), first_token));
     first_token += sequence.count;
   }
   Tensor joined = join_sequences(b.context(), mixed);
