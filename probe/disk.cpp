@@ -4,24 +4,19 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <memory>
+#include <future>
 #include <random>
 
-#include "base/file.hpp"
+#include "base/error.hpp"
+#include "base/uncached_file.hpp"
 
 namespace baton {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t read_bytes = std::size_t{2} << 20;  // about one expert
-constexpr Bytes least_file_bytes = 16 * read_bytes;
-
-// Direct I/O needs aligned memory.
-struct alignas(4096) Block {
-  std::array<std::uint64_t, read_bytes / sizeof(std::uint64_t)> words;
-};
+constexpr Bytes read_bytes = Bytes{1} << 20;  // about one matrix of an expert
+constexpr Bytes least_file_bytes = 32 * read_bytes;
 
 fs::path nearest_existing(const fs::path& place) {
   std::error_code unreadable;
@@ -30,19 +25,32 @@ fs::path nearest_existing(const fs::path& place) {
   return path;
 }
 
-// Random, so that a compressing file system stores all of it.
-Descriptor write_sample(const fs::path& folder, Block& block) {
+// Random, so that a compressing file system stores all of it. Only the open file remains.
+InputFile write_sample(const fs::path& folder) {
   std::string name = folder / ".baton-probe-XXXXXX";
-  Descriptor file(::mkostemp(name.data(), O_CLOEXEC));
-  if (!file) return file;
+  const Descriptor out(::mkostemp(name.data(), O_CLOEXEC));
+  if (!out) throw Error("cannot write in {}", folder.string());
   ::unlink(name.c_str());
-  std::ranges::generate(block.words, std::mt19937_64());
+  std::vector<std::uint64_t> words(read_bytes / sizeof(std::uint64_t));
+  std::ranges::generate(words, std::mt19937_64());
   for (Bytes written = 0; written < least_file_bytes; written += read_bytes) {
-    ++block.words[0];
-    if (::write(file.get(), &block, read_bytes) != ssize_t{read_bytes}) return Descriptor();
+    ++words[0];
+    if (::write(out.get(), words.data(), read_bytes) != ssize_t{read_bytes})
+      throw Error("cannot write in {}", folder.string());
   }
-  ::fdatasync(file.get());
-  return file;
+  ::fdatasync(out.get());
+  return InputFile(fmt::format("/proc/self/fd/{}", out.get()));
+}
+
+Bytes read_until(Instant deadline, const UncachedFile& file, Bytes file_bytes) {
+  const AlignedMemory room = aligned_memory(read_bytes);
+  std::mt19937_64 random(std::random_device{}());
+  Bytes total = 0;
+  do {
+    file.read(random() % (file_bytes / read_bytes) * read_bytes, read_bytes, room.get());
+    total += read_bytes;
+  } while (Clock::now() < deadline);
+  return total;
 }
 
 }  // namespace
@@ -53,27 +61,23 @@ Bytes free_disk_bytes(const fs::path& place) {
   return error ? 0 : space.available;
 }
 
-double uncached_read_rate(const fs::path& place, Seconds duration) {
+double uncached_read_rate(const fs::path& place, Seconds duration) try {
   const fs::path path = nearest_existing(place);
-  const auto block = std::make_unique<Block>();
   const bool is_file = fs::is_regular_file(path);
-  const Bytes size = std::max(is_file ? fs::file_size(path) : 0, least_file_bytes);
-  const Descriptor file = is_file && fs::file_size(path) == size
-                              ? Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC))
-                              : write_sample(is_file ? path.parent_path() : path, *block);
-  if (!file) return 0;
-  const bool direct = ::fcntl(file.get(), F_SETFL, O_DIRECT) == 0;
-
-  std::mt19937_64 random(std::random_device{}());
+  InputFile input = is_file && fs::file_size(path) >= least_file_bytes
+                        ? InputFile(path)
+                        : write_sample(is_file ? path.parent_path() : path);
+  const Bytes size = input.size();
+  const UncachedFile file(std::move(input));
   const Instant start = Clock::now();
+  std::vector<std::future<Bytes>> readers(parallel_disk_reads);
+  for (auto& reader : readers)
+    reader = std::async(std::launch::async, read_until, after(duration), std::cref(file), size);
   Bytes total = 0;
-  do {
-    const auto offset = static_cast<off_t>(random() % (size / read_bytes) * read_bytes);
-    if (!direct) ::posix_fadvise(file.get(), offset, read_bytes, POSIX_FADV_DONTNEED);
-    if (::pread(file.get(), block.get(), read_bytes, offset) != ssize_t{read_bytes}) return 0;
-    total += read_bytes;
-  } while (Clock::now() - start < duration);
+  for (auto& reader : readers) total += reader.get();
   return static_cast<double>(total) / Seconds(Clock::now() - start).count();
+} catch (const Error&) {
+  return 0;
 }
 
 }  // namespace baton
