@@ -51,7 +51,7 @@ void promote(Plan& plan, std::size_t standby_node) {
 }
 
 std::optional<Plan> relieved(Plan plan, const Availability& available) {
-  std::vector<Chain> chains(1);  // the best that ends in each holder of the last stage
+  std::vector<Chain> chains(1);  // the best that ends in each holder of the last stage, best first
   for (const Stage& stage : plan.stages) {
     std::vector<Chain> longer;
     for (const std::size_t node : holders_of(plan, stage)) {
@@ -60,12 +60,13 @@ std::optional<Plan> relieved(Plan plan, const Availability& available) {
       };
       const auto best = std::ranges::find_if(chains, reaches);
       if (!available.usable[node] || best == chains.end()) continue;
-      longer.push_back(*best);
-      longer.back().nodes.push_back(node);
-      longer.back().promotions += node == stage.node ? 0 : 1;
+      Chain chain = *best;
+      chain.nodes.push_back(node);
+      chain.promotions += node == stage.node ? 0 : 1;
+      longer.insert(std::ranges::upper_bound(longer, chain.promotions, {}, &Chain::promotions),
+                    chain);
     }
     if (longer.empty()) return std::nullopt;
-    std::ranges::stable_sort(longer, {}, &Chain::promotions);
     chains = std::move(longer);
   }
   for (const std::size_t node : chains.front().nodes) {

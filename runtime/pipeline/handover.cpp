@@ -10,7 +10,7 @@ constexpr int most_copies = 3;
 }  // namespace
 
 Handover::Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
-                   const std::optional<Succession>& succession, Plan target, Chain running)
+                   const std::optional<Succession>& succession, Plan target, const Chain& running)
     : out_(out),
       assignments_(assignments),
       scheduler_(scheduler),

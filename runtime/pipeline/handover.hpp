@@ -19,7 +19,7 @@ class Handover {
  public:
   // `running` is empty if no pipeline does.
   Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
-           const std::optional<Succession>& succession, Plan target, Chain running);
+           const std::optional<Succession>& succession, Plan target, const Chain& running);
 
   const Plan& target() const { return target_; }
   const Chain& chain() const { return chain_; }

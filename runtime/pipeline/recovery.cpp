@@ -181,8 +181,9 @@ void Recovery::stop_if_broken() {
 std::optional<Plan> Recovery::relief(Availability available) const {
   for (const std::size_t node : remeasured_) available.usable[node] = false;
   Plan from = plan_;
-  std::ranges::stable_partition(
-      from.standbys, [&](const Standby& one) { return assignments_.is_loaded(plan_, one.stage); });
+  std::ranges::sort(from.standbys, {}, [&](const Standby& one) {
+    return std::pair(!assignments_.is_loaded(plan_, one.stage), one.stage.node);
+  });
   std::optional<Plan> plan = relieved(std::move(from), available);
   if (plan && succession_) succession_->total_up(*plan);
   return plan;

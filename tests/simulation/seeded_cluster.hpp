@@ -33,9 +33,9 @@ inline std::pair<Succession, Plan> seeded_cluster(World& world, bool roomy) {
     }
     for (int node = world.chance(0.3) ? 0 : active; node < active; ++node)
       cluster.nodes[node].layers = even_share(simulated_layers, active - 1 - node, active);
-    auto outcome = made.outcome();
-    if (auto* plan = std::get_if<Plan>(&outcome))
-      return {{cluster, made.caps, made.model, cluster.workload}, std::move(*plan)};
+    const auto outcome = made.outcome();
+    if (const auto* plan = std::get_if<Plan>(&outcome))
+      return {{cluster, made.caps, made.model, cluster.workload}, *plan};
   }
 }
 

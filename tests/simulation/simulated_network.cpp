@@ -38,7 +38,7 @@ bool SimulatedNetwork::carries(Host a, Host b) const {
 }
 
 void SimulatedNetwork::dial(Host from, Host to, const std::string& label,
-                            std::function<void(SocketPtr)> answered) {
+                            const std::function<void(SocketPtr)>& answered) {
   const auto attempt = [=, this, crashes = hosts_[from].crashes,
                         deadline = from_now(timeout)](const auto& again) -> void {
     if (hosts_[from].crashes != crashes) return;

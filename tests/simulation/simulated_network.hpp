@@ -62,7 +62,8 @@ class SimulatedNetwork {
   void listen(Host host, Accept accept) { hosts_[host].accept = std::move(accept); }
 
   // `answered` gets null if the call fails. It is not called if the caller has crashed since.
-  void dial(Host from, Host to, const std::string& label, std::function<void(SocketPtr)> answered);
+  void dial(Host from, Host to, const std::string& label,
+            const std::function<void(SocketPtr)>& answered);
   void subscribe(const SocketPtr& socket, std::function<void(Arrival)> handler);
   void send(const Socket& from, Arrival arrival);
   void close(Socket& socket);
