@@ -1,13 +1,18 @@
 baton_library(model
   architecture.cpp
+  architectures/deepseek2.cpp
+  architectures/glm4moe.cpp
   architectures/gpt2.cpp
   architectures/llama.cpp
+  architectures/minimax_m2.cpp
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp
   layers/attention.cpp
   layers/expert_network.cpp
   layers/feed_forward.cpp
+  layers/latent_attention.cpp
+  layers/query_warmth.cpp
   layers/routed_feed_forward.cpp
   model_blocks.cpp
   model_runner.cpp

@@ -23,8 +23,11 @@ struct Architecture {
   CacheKind other_cache = CacheKind::full;  // that its layers may have, besides a full one
 };
 
+extern const Architecture deepseek2_architecture;
+extern const Architecture glm4moe_architecture;
 extern const Architecture gpt2_architecture;
 extern const Architecture llama_architecture;
+extern const Architecture minimax_m2_architecture;
 extern const Architecture mistral3_architecture;
 extern const Architecture qwen2_architecture;
 extern const Architecture qwen3_architecture;

@@ -142,8 +142,10 @@ TEST_CASE("in each family a tensor that is misshapen, or unknown, is refused by 
       check_refuses([&] { check_model(TensorSource(index), small_steps); }, {name});
     };
     CHECK(check_model(file.source, small_steps) == Recipe::vocabulary);
+    const std::string never_run = fmt::format("blk.{}.", family.recipe(f16).layers());
     for (std::size_t i = 0; i < file.source.index().tensors.size(); ++i) {
       TensorIndex index = file.source.index();
+      if (index.tensors[i].name.starts_with(never_run)) continue;
       index.tensors[i].dims[0] += 2;
       CAPTURE(index.tensors[i].name);
       check_refused(index, "");

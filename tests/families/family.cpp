@@ -68,6 +68,7 @@ const std::vector<Family>& families() {
   static const std::vector<Family> all = [] {
     std::vector<Family> joined;
     for (const auto list : {
+             latent_families,
              llama_families,
          }) {
       for (Family& family : list()) joined.push_back(std::move(family));

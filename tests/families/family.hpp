@@ -65,6 +65,7 @@ const std::vector<Family>& families();
 // Three windows long, for a family that has one.
 std::vector<Token> family_prompt();
 
+std::vector<Family> latent_families();
 std::vector<Family> llama_families();
 
 }  // namespace baton::testing

@@ -4,6 +4,7 @@
 
 #include "runtime/model/architecture.hpp"
 #include "runtime/model/layers/attention.hpp"
+#include "runtime/model/layers/query_warmth.hpp"
 #include "runtime/model/layers/routed_feed_forward.hpp"
 
 namespace baton {
@@ -21,21 +22,6 @@ constexpr Variant mistral3{.pairs = RopePairs::adjacent, .warmed_queries = true}
 constexpr Variant qwen2{.pairs = RopePairs::halves, .scales = InnerScales::nvfp4_only};
 constexpr Variant qwen3{.pairs = RopePairs::halves, .normed_heads = true};
 
-// Queries grow by 1 + warmth x ln(1 + n) after n whole contexts of the trained length.
-Tensor warm_queries(LayerBuilder& b, Tensor queries) {
-  const Settings settings = b.settings();
-  const float warmth = settings.real("attention.temperature_scale", 0);
-  if (warmth == 0) return queries;
-  const auto trained = static_cast<float>(
-      settings.count("rope.scaling.original_context_length", settings.count("context_length")));
-  ggml_context* context = b.context();
-  Tensor positions = ggml_cast(context, b.parts().inputs.positions, GGML_TYPE_F32);
-  Tensor contexts =
-      ggml_floor(context, ggml_scale_bias(context, positions, 1 / trained, 1 + 0.5F / trained));
-  Tensor gains = ggml_scale_bias(context, ggml_log(context, contexts), warmth, 1);
-  return ggml_mul(context, queries, ggml_reshape_3d(context, gains, 1, 1, queries->ne[2]));
-}
-
 template <Variant V>
 Tensor layer(LayerBuilder& b, Tensor x) {
   auto [queries, keys, values] = project_heads(b, b.rms_norm("attn_norm", x));
@@ -44,7 +30,8 @@ Tensor layer(LayerBuilder& b, Tensor x) {
     keys = b.rms_norm("attn_k_norm", keys);
   }
   queries = rope(b, queries, V.pairs);
-  if constexpr (V.warmed_queries) queries = warm_queries(b, queries);
+  if constexpr (V.warmed_queries)
+    queries = warm_queries(b, queries, "rope.scaling.original_context_length");
   x = attention(b, {queries, rope(b, keys, V.pairs), values}, x);
   return b.add(feed_forward(b, b.rms_norm("ffn_norm", x), {.scales = V.scales}), x);
 }

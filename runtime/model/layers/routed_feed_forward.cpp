@@ -73,6 +73,16 @@ ExpertNetwork network_of(LayerBuilder& b, const FeedForwardStyle& style) {
 
 }  // namespace
 
+void configure_gate(Hyperparameters& model, Routing::Gate usual) {
+  using enum Routing::Gate;
+  const std::array by_number{usual, softmax, sigmoid, softmax_of_chosen};
+  const std::int64_t number = model.settings.count_or_zero("expert_gating_func");
+  if (number >= std::ssize(by_number))
+    model.settings.refuse("expert_gating_func", fmt::format("is {}, an unknown gate", number));
+  model.routing.gate = by_number[number];
+  model.routing.normalises = model.settings.flag("expert_weights_norm", false);
+}
+
 ExpertChoice choose_experts(LayerBuilder& b, Tensor x) {
   const Routing& routing = b.model().routing;
   if (routing.experts == 0) b.settings().refuse("expert_count", "is 0, but a layer has a router");
@@ -115,6 +125,15 @@ Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
 Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {
   return b.has("ffn_gate_inp") ? mix_experts(b, x, choose_experts(b, x), style)
                                : gated_feed_forward(b, x, style);
+}
+
+Tensor feed_forward_with_shared(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {
+  Tensor y = feed_forward(b, x, style);
+  const bool shares =
+      b.has("ffn_up_shexp") ||
+      (b.has("ffn_gate_inp") && b.settings().count_or_zero("expert_shared_count") > 0);
+  return shares ? b.add(y, gated_feed_forward(b, x, {style.activation, style.scales, "_shexp"}))
+                : y;
 }
 
 }  // namespace baton

@@ -9,6 +9,9 @@ struct ExpertChoice {
   Tensor weights;  // 1 x choices x tokens
 };
 
+// For the architectures whose files say which gate they have and whether it normalises.
+void configure_gate(Hyperparameters& model, Routing::Gate usual);
+
 // Through "ffn_gate_inp", as the model's Routing says. "exp_probs_b.bias", if the layer has it,
 // sways the choice but not the weights.
 ExpertChoice choose_experts(LayerBuilder& b, Tensor x);
@@ -19,5 +22,8 @@ Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
 
 // Both of those if the layer has a router, and else its dense network.
 Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style = {});
+
+// feed_forward(), and beside routed experts the shared ones that every token goes through.
+Tensor feed_forward_with_shared(LayerBuilder& b, Tensor x, const FeedForwardStyle& style = {});
 
 }  // namespace baton
