@@ -1,5 +1,6 @@
 #include <array>
 
+#include "runtime/text/merge_list.hpp"
 #include "runtime/text/pair_merger.hpp"
 #include "runtime/text/pre_tokenizer.hpp"
 #include "runtime/text/subword_model.hpp"
@@ -27,14 +28,12 @@ class ByteLevelBpe final : public SubwordModel {
       : vocabulary_(vocabulary),
         rules_(split_rules_named(metadata.get_or<std::string>("tokenizer.ggml.pre", "default"))),
         pre_tokenizer_(rules_),
-        merges_(metadata.get<std::vector<std::string>>("tokenizer.ggml.merges")) {}
+        merges_(metadata) {}
 
   void encode(std::string_view text, std::vector<Token>& tokens) const override {
     std::string spelled;
     std::string pair;
-    const auto rank_of = [&](std::string_view left, std::string_view right) {
-      return merges_.find(pair.assign(left).append(1, ' ').append(right));
-    };
+    const auto rank_of = merges_.ranker(pair);
     PairMerger merger;
     pre_tokenizer_.split(text, [&](std::string_view word) {
       spelled.clear();
@@ -79,7 +78,7 @@ class ByteLevelBpe final : public SubwordModel {
   const Vocabulary& vocabulary_;
   const SplitRules& rules_;
   PreTokenizer pre_tokenizer_;
-  StringTable merges_;  // "left right", by rank
+  MergeList merges_;
   StringTable alphabet_ = byte_alphabet();
 };
 

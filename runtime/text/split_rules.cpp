@@ -15,6 +15,10 @@ constexpr std::string_view qwen2_pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
+constexpr std::string_view qwen35_pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 constexpr std::string_view tekken_pattern =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -26,6 +30,19 @@ constexpr std::string_view o200k_pattern =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+// Kimi cuts words as o200k does, but keeps Han apart from other letters. PCRE2 cannot intersect
+// classes, so they list what they exclude, and what it means by \p{Han} varies with its version.
+std::string kimi_pattern() {
+  constexpr std::string_view han =
+      "\u2E80-\u2FD5\u3005\u3007\u3021-\u3029\u3038-\u303B\u3400-\u4DBF\u4E00-\u9FFF\uF900-\uFAD9"
+      "\U00016FE2\U00016FE3\U00016FF0\U00016FF1\U00020000-\U000323AF";
+  const std::string others = std::string(R"(\p{N}\p{P}\p{S}\p{Z}\p{C})").append(han);
+  return fmt::format("[{0}]+|{1}{2}*{3}+{4}|{1}{2}+{3}*{4}|{5}", han, R"([^\r\n\p{L}\p{N}]?)",
+                     R"([^\p{Ll})" + others + ']', R"([^\p{Lu}\p{Lt})" + others + ']',
+                     "(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+                     R"(\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
+}
 
 constexpr std::string_view deepseek_cjk_pattern = "[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+";
 constexpr std::string_view deepseek_punctuation_pattern =
@@ -54,6 +71,7 @@ constexpr std::string_view deepseek_v3_pattern =
 }  // namespace
 
 std::span<const SplitRules> all_split_rules() {
+  static const std::string kimi = kimi_pattern();
   static const std::vector<SplitRules> rules{
       {{"gpt-2", "phi-2", "mpt", "olmo", "jais", "gigachat", "mellum", "trillion"}, {gpt2_pattern}},
       {{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"},
@@ -62,16 +80,19 @@ std::span<const SplitRules> all_split_rules() {
        .patterns = {llama3_pattern},
        .whole_words = true,
        .adds_bos = true},
-      {{"dbrx", "smaug-bpe", "glm4", "chatglm-bpe"}, {llama3_pattern}},
+      {{"dbrx", "smaug-bpe", "chatglm-bpe"}, {llama3_pattern}},
+      {.names = {"glm4", "glm5"}, .patterns = {llama3_pattern}, .whole_words = true},
       {{"qwen2", "deepseek-r1-qwen", "stablelm2", "megrez", "hunyuan"}, {qwen2_pattern}},
+      {{"qwen35"}, {qwen35_pattern}},
       {.names = {"tekken"}, .patterns = {tekken_pattern}, .whole_words = true, .adds_bos = true},
-      {{"gpt-4o", "llama4"}, {o200k_pattern}},
+      {{"gpt-4o", "llama4", "minimax-m2"}, {o200k_pattern}},
+      {{"kimi-k2"}, {kimi}},
       {{"deepseek-llm"},
        {"[\r\n]", deepseek_letters_pattern, deepseek_punctuation_pattern, R"((?<!\s)\s+$)",
         deepseek_cjk_pattern, R"(\p{N}+)"}},
       {{"deepseek-coder"},
        {"[\r\n]", R"(\s?\p{L}+)", R"(\s?\p{P}+)", deepseek_cjk_pattern, R"(\p{N})"}},
-      {{"deepseek-v3"},
+      {{"deepseek-v3", "joyai-llm"},
        {R"(\p{N}{1,3})", "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+", deepseek_v3_pattern}},
       {{"falcon"}, {R"([\p{P}$+<=>^~|`]+)", gpt2_pattern, "[0-9][0-9][0-9]"}},
       // What llama.cpp does with a file that is older than tokenizer.ggml.pre.

@@ -22,10 +22,14 @@ class SubwordModel {
 
   // For a file that does not say.
   virtual bool adds_bos() const = 0;
+
+  // Even if the file says otherwise.
+  virtual bool needs_bos() const { return false; }
 };
 
 // These borrow the vocabulary, and throw InputError.
 std::unique_ptr<SubwordModel> make_byte_level_bpe(const Metadata&, const Vocabulary&);
 std::unique_ptr<SubwordModel> make_sentence_piece(const Metadata&, const Vocabulary&);
+std::unique_ptr<SubwordModel> make_character_bpe(const Metadata&, const Vocabulary&);
 
 }  // namespace baton

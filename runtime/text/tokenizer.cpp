@@ -17,6 +17,7 @@ std::unique_ptr<SubwordModel> make_model(const Metadata& metadata, const Vocabul
   const auto& name = metadata.get<std::string>("tokenizer.ggml.model");
   if (name == "gpt2") return make_byte_level_bpe(metadata, vocabulary);
   if (name == "llama") return make_sentence_piece(metadata, vocabulary);
+  if (name == "gemma4") return make_character_bpe(metadata, vocabulary);
   throw InputError("the model's tokenizer '{}' (tokenizer.ggml.model) is not supported", name);
 }
 
@@ -47,9 +48,10 @@ std::vector<std::int64_t> ending_tokens(const Metadata& metadata, const Vocabula
   for (const std::string_view role : {"eos", "eot", "eom"}) {
     if (const auto token = token_for(role, metadata, vocabulary)) endings.push_back(*token);
   }
-  for (const std::string_view text : usual_endings) {
-    if (const auto token = vocabulary.texts.find(text)) endings.push_back(*token);
-  }
+  endings.insert(endings.end(), vocabulary.usual_endings.begin(), vocabulary.usual_endings.end());
+  // A reply in channels is several messages, and this only divides them.
+  const auto message_end = vocabulary.texts.find("<|end|>");
+  if (message_end && vocabulary.texts.find("<|return|>")) std::erase(endings, *message_end);
   return endings;
 }
 
@@ -59,7 +61,8 @@ struct Tokenizer::State {
   explicit State(const Metadata& metadata)
       : vocabulary(metadata),
         model(make_model(metadata, vocabulary)),
-        bos(frame_token("bos", model->adds_bos(), metadata, vocabulary)),
+        bos(model->needs_bos() ? token_for("bos", metadata, vocabulary)
+                               : frame_token("bos", model->adds_bos(), metadata, vocabulary)),
         eos(frame_token("eos", false, metadata, vocabulary)),
         endings(ending_tokens(metadata, vocabulary)) {}
 

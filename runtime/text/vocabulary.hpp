@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -13,11 +12,6 @@ namespace baton {
 
 // How SentencePiece spells a space.
 inline constexpr std::string_view space_mark = "\u2581";
-
-// Tokens that end a turn. Many published files name only one, or mark them as plain text.
-inline constexpr std::array<std::string_view, 9> usual_endings{
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",           "<|eom_id|>",
-    "<|end|>",       "<end_of_turn>",   "<|EOT|>",    "<｜end▁of▁sentence｜>"};
 
 // The values of tokenizer.ggml.token_type.
 enum class TokenKind : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
@@ -43,6 +37,10 @@ struct Vocabulary {
   StringTable texts;
   std::vector<TokenKind> kinds;
   std::optional<Token> unknown;
+
+  // Tokens that end a reply, by their spelling. Many published files name only one of them, or
+  // mark them as plain text.
+  std::vector<Token> usual_endings;
 };
 
 }  // namespace baton

@@ -113,6 +113,15 @@ TEST_CASE("SentencePiece merges by score and falls back to bytes") {
   CHECK(vocabulary.cut("<s>", {.add_bos_eos = false, .parse_special = false}) == "<s,>");
 }
 
+TEST_CASE("Gemma 4 merges characters by rank, within lines, and falls back to bytes") {
+  TestVocabulary vocabulary = sentence_piece();
+  vocabulary.add({"\n", "\n\n\n", "a\n"});
+  vocabulary.set("model", std::string("gemma4")).set("bos_token_id", vocabulary.id("<s>"));
+  vocabulary.set("merges", Texts{"a \n", "a b", "b c", "▁ a"}).set("add_bos_token", false);
+  CHECK(vocabulary.cut("abc a\n\n\né\n\n") == "<s>,ab,c,▁a,\n\n\n,<0xC3>,<0xA9>,\n,\n");
+  CHECK(streamed(vocabulary.tokenizer(), vocabulary.tokenizer().encode("a é\n")) == "a é\n");
+}
+
 TEST_CASE("each family cuts words in its own way") {
   const std::string text = "I'M  1234 fooBar!\n\n";
   CHECK(words("gpt-2", text) == "I|'|M| | 1234| fooBar|!|\n\n");
@@ -121,6 +130,10 @@ TEST_CASE("each family cuts words in its own way") {
   CHECK(words("qwen2", text) == "I|'M| | |1|2|3|4| fooBar|!\n\n");
   CHECK(words("tekken", text) == "I|'M| | |1|2|3|4| foo|Bar|!\n\n");
   CHECK(words("deepseek-llm", text) == "I|'|M|  |1234| fooBar|!|\n|\n");
+  CHECK(words("qwen2", "e\u0301\u0301s") == "e|\u0301\u0301|s");
+  CHECK(words("qwen35", "e\u0301\u0301s") == "e\u0301\u0301s");
+  CHECK(words("minimax-m2", text + "/a中文") == "I'M| | |123|4| foo|Bar|!\n\n/|a中文");
+  CHECK(words("kimi-k2", text + "/a中文。かな") == "I'M| | |123|4| foo|Bar|!\n\n|/a|中文|。かな");
   CHECK(words("gpt-2", "né\xFF中文") == "né|\xFF|中文");
 }
 
@@ -210,6 +223,20 @@ TEST_CASE("generation ends at every ending that the model states or usually has"
   for (const auto token : Integers{-1, 0, vocabulary.id("<s>")}) {
     CHECK(!tokenizer.ends_generation(token));
   }
+}
+
+TEST_CASE("whether a token ends a reply may depend on the rest of the vocabulary") {
+  const auto ends = [](const Texts& added) {
+    TestVocabulary vocabulary = byte_level();
+    vocabulary.add(added);
+    return vocabulary.tokenizer().ends_generation(vocabulary.id(added.front()));
+  };
+  CHECK(ends({"<|end|>"}));
+  CHECK(!ends({"<|end|>", "<|return|>", "<|call|>"}));
+  CHECK(ends({"<|call|>", "<|end|>", "<|return|>"}));
+  CHECK(!ends({"<|user|>"}));
+  CHECK(ends({"<|user|>", "<|observation|>"}));
+  CHECK(ends({"<|tool_response>"}));
 }
 
 TEST_CASE("a tokenizer that is absent, unknown or inconsistent is refused by name") {
