@@ -1,7 +1,8 @@
 baton_library(text added_tokens.cpp byte_level_bpe.cpp pre_tokenizer.cpp sampling.cpp
               sentence_piece.cpp split_rules.cpp string_table.cpp tokenizer.cpp vocabulary.cpp
               chat.cpp chat_prompt.cpp conversation.cpp
-              reply/bracket_call.cpp reply/json_call.cpp reply/reply_parser.cpp reply/xml_call.cpp
+              reply/channel_parser.cpp reply/gemma_call.cpp reply/json_call.cpp
+              reply/json_text.cpp reply/named_call.cpp reply/reply_parser.cpp reply/xml_call.cpp
               jinja/evaluator.cpp jinja/expression_parser.cpp jinja/filters.cpp jinja/globals.cpp
               jinja/lexer.cpp jinja/limits.cpp jinja/methods.cpp jinja/operators.cpp
               jinja/parser.cpp jinja/predicates.cpp jinja/printing.cpp jinja/template.cpp

@@ -15,12 +15,12 @@ using jinja::Value;
 
 // What a template makes of this shows how it wants tool calls, and how its model writes them.
 constexpr std::string_view sample_request = R"({
-  "tools": [{"type": "function", "function": {"name": "sample_tool", "description": "A tool.",
+  "tools": [{"type": "function", "function": {"name": "sample_tool", "description": "sample_purpose",
     "parameters": {"type": "object", "required": ["key"],
                    "properties": {"key": {"type": "string", "description": "A key."}}}}}],
   "messages": [
     {"role": "user", "content": "Call it."},
-    {"role": "assistant", "tool_calls": [
+    {"role": "assistant", "reasoning": "sample_thought", "tool_calls": [
       {"id": "1", "function": {"name": "sample_tool", "arguments": {"key": "sample_value"}}}]},
     {"role": "tool", "tool_call_id": "1", "content": "Done."}]})";
 
@@ -31,6 +31,17 @@ bool has(std::string_view text, std::string_view part) {
 std::string without_blanks(std::string text) {
   std::erase_if(text, is_blank);
   return text;
+}
+
+// `sample` has no white space.
+const ToolFormat* format_of(std::string_view sample) {
+  const ToolFormat* found = nullptr;
+  for (const ToolFormat& format : tool_formats) {
+    const std::string call =
+        fmt::format("{}{}sample_tool{}", format.turn_start, format.before_name, format.after_name);
+    if (has(sample, without_blanks(call))) found = &format;
+  }
+  return found;
 }
 
 // One of a model's templates, and what was learnt from trying it.
@@ -44,10 +55,15 @@ class Dialect {
       if (has(source, format.open) || has(source, format.close)) reasoning_ = &format;
     }
     learn_tool_calls();
+    in_channels_ =
+        has(source, "<|channel|>final") || (calls_ != nullptr && calls_->read == nullptr);
+    style_.needs_descriptions = in_channels_;
+    learn_reasoning_place();
   }
 
   ChatPrompt render(const nlohmann::ordered_json& request) const {
-    const Conversation conversation(request, style_);
+    Conversation conversation(request, style_);
+    if (omits_tools_ && !conversation.offered().empty()) conversation.describe_tools(*calls_);
     Text text = render_whole(conversation);
     ReplySettings reply{.reasoning = reasoning_,
                         .starts_in_reasoning = opens_reasoning(text),
@@ -68,7 +84,8 @@ class Dialect {
                                   tool->empty() ? "" : calls_->after_name);
       text.append(reply.opening);
     }
-    return {parts_of(text), make_reply_parser(std::move(reply))};
+    return {parts_of(text),
+            (in_channels_ ? make_channel_parser : make_reply_parser)(std::move(reply))};
   }
 
  private:
@@ -116,18 +133,30 @@ class Dialect {
   void learn_tool_calls() {
     for (const bool null_content : {false, true}) {
       for (const bool as_text : {false, true}) {
-        const std::string sample = render_sample({as_text, null_content, true});
+        const std::string sample = render_sample({as_text, null_content, CallIds::nine_characters});
         const bool is_mangled =
             has(sample, "{'key':'sample_value'}") || has(sample, "\\\"sample_value");
         if (!has(sample, "sample_value") || is_mangled) continue;
-        for (const ToolFormat& format : tool_formats) {
-          const std::string call = fmt::format("{}{}sample_tool{}", format.turn_start,
-                                               format.before_name, format.after_name);
-          if (has(sample, without_blanks(call))) calls_ = &format;
+        calls_ = format_of(sample);
+        if (calls_ == nullptr) {  // the id may stand for the name
+          calls_ = format_of(render_sample({as_text, null_content, CallIds::name_and_number}));
         }
-        style_ = {as_text, null_content, calls_ != nullptr && calls_->has_short_ids};
+        style_ = {as_text, null_content, calls_ != nullptr ? calls_->ids : CallIds::any};
+        omits_tools_ =
+            calls_ != nullptr && !calls_->after_arguments.empty() && !has(sample, "sample_purpose");
         return;
       }
+    }
+  }
+
+  void learn_reasoning_place() {
+    CallStyle trial = style_;
+    trial.reasoning = ReasoningPlace::thinking_part;
+    if (in_channels_) {
+      style_.reasoning = ReasoningPlace::thinking_field;
+    } else if (reasoning_ != nullptr &&
+               has(render_sample(trial), fmt::format("{}sample_thought", reasoning_->open))) {
+      style_ = trial;
     }
   }
 
@@ -153,6 +182,8 @@ class Dialect {
   const ReasoningFormat* reasoning_ = nullptr;
   const ToolFormat* calls_ = nullptr;
   CallStyle style_;
+  bool in_channels_ = false;
+  bool omits_tools_ = false;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "runtime/text/jinja/printing.hpp"
 #include "runtime/text/jinja/template.hpp"
-#include "runtime/text/reply/formats.hpp"
 
 namespace baton {
 
@@ -115,6 +114,18 @@ Text paragraphs(Text first, const Text& second) {
   return first;
 }
 
+// The tool, with an empty description if it has none.
+Value with_description(const Value& tool) {
+  jinja::Entries fields = tool.entries();
+  for (auto& [key, value] : fields) {
+    if (key.text().view() != "function") continue;
+    jinja::Entries function = value.entries();
+    function.push_back(entry("description", Value::string("")));  // the first of a name counts
+    value = Value::dict(std::move(function));
+  }
+  return Value::dict(std::move(fields));
+}
+
 bool holds_reasoning(std::string_view content) {
   return std::ranges::any_of(reasoning_formats, [&](const ReasoningFormat& format) {
     return content.find(format.close) != std::string::npos;
@@ -177,11 +188,11 @@ void Conversation::read_message(const Field& field) {
       Text(content, may_go ? optional_text
                            : require(fmt::format("{} (role {})", field.path(), message.role)));
   if (const Field thought = field[field["reasoning_content"] ? "reasoning_content" : "reasoning"]) {
-    add("reasoning_content", Value::string(thought.string(), optional_text));
+    message.reasoning = Text(thought.string(), optional_text);
   }
   std::string name = field["name"] ? field["name"].string() : "";
   if (const Field id = field["tool_call_id"]) {
-    add("tool_call_id", call_id(id.string()));
+    add("tool_call_id", call_id(id.string(), optional_text));
     if (name.empty()) name = called_tools_[id.string()];
   }
   if (!name.empty()) add("name", Value::string(name, optional_text));
@@ -193,6 +204,7 @@ Value Conversation::read_call(const Field& field) {
   const std::string name = function["name"].string();
   const std::string id = field["id"] ? field["id"].string() : field.path();
   called_tools_[id] = name;
+  rename_call(id, name);
   const jinja::Origin origin = require(field.path());
   const Field given = function["arguments"];
   Value arguments;
@@ -202,15 +214,24 @@ Value Conversation::read_call(const Field& field) {
     arguments =
         given.is_string() ? given.value(origin) : jinja::to_json(given.arguments(origin), {});
   }
-  return Value::dict({entry("id", call_id(id)), entry("type", Value::string("function")),
+  const bool id_has_name = style_.ids == CallIds::name_and_number;
+  return Value::dict({entry("id", call_id(id, id_has_name ? origin : optional_text)),
+                      entry("type", Value::string("function")),
                       entry("function", Value::dict({entry("name", Value::string(name, origin)),
                                                      entry("arguments", arguments)}))});
 }
 
-Value Conversation::call_id(const std::string& id) {
-  if (!style_.short_ids) return Value::string(id, optional_text);
-  const std::size_t number = id_numbers_.emplace(id, id_numbers_.size()).first->second;
-  return Value::string(fmt::format("call{:05}", number), optional_text);
+void Conversation::rename_call(const std::string& id, const std::string& name) {
+  new_ids_[id] = style_.ids == CallIds::nine_characters
+                     ? fmt::format("call{:05}", calls_)
+                     : fmt::format("functions.{}:{}", name, calls_);
+  ++calls_;
+}
+
+Value Conversation::call_id(const std::string& id, jinja::Origin origin) {
+  if (style_.ids == CallIds::any) return Value::string(id, origin);
+  if (!new_ids_.contains(id)) rename_call(id, "unknown");
+  return Value::string(new_ids_[id], origin);
 }
 
 void Conversation::read_tools(const Field& tools) {
@@ -220,6 +241,7 @@ void Conversation::read_tools(const Field& tools) {
     if (!is_tool_name(name.string())) name.refuse("must be 1 to 128 letters, digits and _-.:/");
     if (offered_.contains(name.string())) name.refuse("repeats an earlier tool's");
     all.push_back(tool.value(require(fmt::format("{} ('{}')", tool.path(), name.string()))));
+    if (style_.needs_descriptions) all.back() = with_description(all.back());
     auto& text_parameters = offered_[name.string()];
     const Field properties = tool.function()["parameters"]["properties"];
     if (!properties || !properties.json().is_object()) continue;
@@ -253,6 +275,20 @@ void Conversation::read_template_arguments(const Field& arguments) {
   template_arguments_ = arguments.value(optional_text).entries();
 }
 
+void Conversation::describe_tools(const ToolFormat& format) {
+  Text text("## Tools\n\nYou can call these tools:\n\n");
+  for (const Value& tool : tools_.items()) {
+    text.append(jinja::to_json(tool, {}));
+    text.append("\n");
+  }
+  text.append(
+      fmt::format("\nTo call one, write exactly this, with its name and its arguments as a JSON "
+                  "object:\n{}NAME{}ARGUMENTS{}{}",
+                  format.before_name, format.after_name, format.after_arguments, format.close));
+  if (messages_.front().role != "system") messages_.insert(messages_.begin(), {.role = "system"});
+  messages_.front().content = paragraphs(std::move(messages_.front().content), text);
+}
+
 bool Conversation::has_system_message() const {
   return std::ranges::count(messages_, "system", &Message::role) > 0;
 }
@@ -272,15 +308,31 @@ Value Conversation::messages(SystemTurns kept) const {
     joins_next = moves;
   }
   jinja::Items all;
-  for (Message& turn : turns) {
-    const bool is_null = style_.null_content && turn.has_calls && turn.content.size() == 0;
-    // The role is one of four known words, and some templates build a control token from it.
-    jinja::Entries fields{entry("role", Value::string(turn.role)),
-                          entry("content", is_null ? Value() : Value(std::move(turn.content)))};
-    fields.insert(fields.end(), turn.other_fields.begin(), turn.other_fields.end());
-    all.push_back(Value::dict(std::move(fields)));
-  }
+  for (Message& turn : turns) all.push_back(value_of(std::move(turn)));
   return Value::list(std::move(all));
+}
+
+Value Conversation::value_of(Message message) const {
+  // The role is one of four known words, and some templates build a control token from it.
+  jinja::Entries fields{entry("role", Value::string(message.role))};
+  const auto part = [](std::string_view type, Text text) {
+    return Value::dict({entry("type", Value::string(type)), entry(type, std::move(text))});
+  };
+  const bool is_null = style_.null_content && message.has_calls && message.content.size() == 0;
+  Value content = is_null ? Value() : Value(message.content);
+  if (message.reasoning && style_.reasoning == ReasoningPlace::reasoning_content) {
+    message.other_fields.push_back(entry("reasoning_content", *message.reasoning));
+  } else if (message.reasoning && style_.reasoning == ReasoningPlace::thinking_field) {
+    message.other_fields.push_back(
+        entry("thinking", message.has_calls ? paragraphs(*message.reasoning, message.content)
+                                            : *message.reasoning));
+    if (message.has_calls) content = Value::string("");
+  } else if (message.reasoning && message.reasoning->size() > 0) {
+    content = Value::list({part("thinking", *message.reasoning), part("text", message.content)});
+  }
+  fields.push_back(entry("content", std::move(content)));
+  fields.insert(fields.end(), message.other_fields.begin(), message.other_fields.end());
+  return Value::dict(std::move(fields));
 }
 
 void Conversation::check_complete(const Text& prompt) const {

@@ -5,15 +5,24 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "runtime/text/jinja/value.hpp"
-#include "runtime/text/reply/call_reader.hpp"
+#include "runtime/text/reply/formats.hpp"
 
 namespace baton {
 
-// How one template wants past tool calls.
+// Where a template looks for past reasoning.
+enum class ReasoningPlace {
+  reasoning_content,
+  thinking_field,  // which cannot stand beside both content and calls
+  thinking_part,   // of the content
+};
+
+// How one template wants past replies.
 struct CallStyle {
   bool arguments_as_text = false;
   bool null_content = false;  // beside the calls, where others want ""
-  bool short_ids = false;
+  CallIds ids = CallIds::any;
+  ReasoningPlace reasoning = ReasoningPlace::reasoning_content;
+  bool needs_descriptions = false;  // of tools, which a request may leave out
 };
 
 // Which system messages stay so. The text of the others joins the nearest user turn.
@@ -23,6 +32,9 @@ class Conversation {
  public:
   // Throws InputError naming the field at fault.
   Conversation(const nlohmann::ordered_json& request, const CallStyle& style);
+
+  // Lists the tools in the system message, for a template that does not.
+  void describe_tools(const ToolFormat& format);
 
   jinja::Value messages(SystemTurns kept) const;
   bool has_system_message() const;
@@ -43,6 +55,7 @@ class Conversation {
   struct Message {
     std::string role;
     jinja::Text content;
+    std::optional<jinja::Text> reasoning;
     jinja::Entries other_fields;
     bool has_calls = false;
   };
@@ -50,8 +63,10 @@ class Conversation {
   class Field;
 
   void read_message(const Field& field);
+  jinja::Value value_of(Message message) const;
   jinja::Value read_call(const Field& field);
-  jinja::Value call_id(const std::string& id);
+  void rename_call(const std::string& id, const std::string& name);
+  jinja::Value call_id(const std::string& id, jinja::Origin origin);
   void read_tools(const Field& tools);
   void read_tool_choice(const Field& choice);
   void read_template_arguments(const Field& arguments);
@@ -66,7 +81,8 @@ class Conversation {
   std::optional<std::string> forced_tool_;
   jinja::Entries template_arguments_;
   std::map<std::string, std::string> called_tools_;  // by the call's id
-  std::map<std::string, std::size_t> id_numbers_;
+  std::map<std::string, std::string> new_ids_;       // likewise
+  std::size_t calls_ = 0;
   std::map<jinja::Origin, std::string> required_;
 };
 

@@ -115,6 +115,119 @@ TEST_CASE("the reply's format follows from how the template writes calls") {
         "«reasoning»a«content»b");
 }
 
+// What a template writes around a turn's calls, and for each call, which it sees as `c` and `id`.
+struct CallSyntax {
+  std::string open, call, close;
+};
+
+std::string each_argument(const std::string& body) {
+  return "{% for k, v in c.arguments.items() %}" + body + "{% endfor %}";
+}
+
+const std::string bare_value = "{{ v if v is string else v|tojson }}";
+const std::string dsml_call =
+    "<｜DSML｜invoke name=\"{{ c.name }}\">" +
+    each_argument("<｜DSML｜parameter name=\"{{ k }}\" string=\"{{ (v is string)|tojson }}\">" +
+                  bare_value + "</｜DSML｜parameter>\n") +
+    "</｜DSML｜invoke>\n";
+const CallSyntax deepseek{
+    "<｜tool▁calls▁begin｜>",
+    "<｜tool▁call▁begin｜>{{ c.name }}<｜tool▁sep｜>{{ c.arguments }}<｜tool▁call▁end｜>",
+    "<｜tool▁calls▁end｜>"};
+const CallSyntax kimi{"<|tool_calls_section_begin|>",
+                      "<|tool_call_begin|>{{ id }}<|tool_call_argument_begin|>{{ "
+                      "c.arguments|tojson }}<|tool_call_end|>",
+                      "<|tool_calls_section_end|>"};
+const CallSyntax harmony{
+    "<|start|>assistant",
+    " to=functions.{{ c.name }}<|channel|>commentary<|message|>{{ c.arguments|tojson }}<|end|>",
+    ""};
+const std::vector<CallSyntax> syntaxes{
+    deepseek,
+    kimi,
+    {deepseek.open,
+     "<｜tool▁call▁begin｜>function<｜tool▁sep｜>{{ c.name }}\n```json\n{{ c.arguments "
+     "}}\n```<｜tool▁call▁end｜>\n",
+     deepseek.close},
+    harmony,
+    {"",
+     "<|tool_call>call:{{ c.name }}{ " +
+         each_argument("{{ k }}:{{ '<|\"|>' + v + '<|\"|>' if v is string else v }}{{ '' if "
+                       "loop.last else ',' }}") +
+         "}<tool_call|>",
+     ""},
+    {"",
+     "<tool_call>{{ c.name }}" +
+         each_argument("<arg_key>{{ k }}</arg_key><arg_value>" + bare_value + "</arg_value>") +
+         "</tool_call>",
+     ""},
+    {"<minimax:tool_call>\n",
+     "<invoke name=\"{{ c.name }}\">" +
+         each_argument("<parameter name=\"{{ k }}\">" + bare_value + "</parameter>") +
+         "</invoke>\n",
+     "</minimax:tool_call>"},
+    {"<｜DSML｜function_calls>\n", dsml_call, "</｜DSML｜function_calls>"},
+    {"<｜DSML｜tool_calls>\n", dsml_call, "</｜DSML｜tool_calls>"}};
+
+// The calls stand between "@" and "@".
+std::string writing(const CallSyntax& syntax, const std::string& tools = "{{ tools|tojson }}") {
+  return tools +
+         "{% for m in messages %}{{ m.content }}{{ m.tool_call_id }}{% if m.tool_calls %}@" +
+         syntax.open + "{% for call in m.tool_calls %}{% set c, id = call.function, call.id %}" +
+         syntax.call + "{% endfor %}" + syntax.close + "@{% endif %}{% endfor %}";
+}
+
+TEST_CASE("the calls that a template writes are read back, wherever the text is divided") {
+  const std::string arguments = R"({"s": "1\n<\"é\", }", "n": [2, 3]})";
+  Request request = after_call(arguments);
+  request["messages"][1]["tool_calls"].push_back(
+      {{"function", {{"name", "g"}, {"arguments", "{}"}}}});
+  for (const CallSyntax& syntax : syntaxes) {
+    const ChatFormat format(Metadata{{{"tokenizer.chat_template", writing(syntax)}}});
+    const std::string prompt = text_of(format.render(request));
+    const std::size_t begin = prompt.find('@') + 1;
+    const std::string reply = prompt.substr(begin, prompt.rfind('@') - begin);
+    INFO(reply);
+    for (std::size_t at = 0; at < reply.size(); at += first_utf8_step(reply.substr(at)).length) {
+      REQUIRE(
+          transcript(*format.render(offering()).parser, {reply.substr(0, at), reply.substr(at)}) ==
+          "«name»f«arguments»" + arguments + "«name»g«arguments»{}");
+    }
+  }
+}
+
+TEST_CASE("Kimi's calls and results get the ids that it was trained on") {
+  CHECK(text_of(render(writing(kimi), after_call("{}"))).ends_with("@ok:functions.f:0"));
+}
+
+TEST_CASE("the system message lists the tools where DeepSeek's template does not") {
+  const ChatPrompt prompt = render(writing(deepseek, ""), offering());
+  CHECK(text_of(prompt).find(R"({"name": "g"})") != std::string::npos);
+  CHECK(std::ranges::any_of(prompt.parts, [](const ChatPrompt::Part& part) {
+    return part.from_template && part.text.find("NAME<｜tool▁sep｜>") != std::string::npos;
+  }));
+  CHECK(text_of(render(writing(deepseek), offering())).find("NAME") == std::string::npos);
+}
+
+TEST_CASE("a template with channels sees a description for every tool") {
+  Request request = offering();
+  request["tools"][1]["function"]["description"] = "F";
+  const std::string tools =
+      "{% for t in tools %}{{ t.function.name + t.function.description }}{% endfor %}";
+  CHECK(text_of(render(writing(harmony, tools), request)) == "gfFHi");
+}
+
+TEST_CASE("past reasoning goes where the template looks for it") {
+  Request request = saying({{"user", "a"}, {"assistant", "b"}});
+  request["messages"][1]["reasoning_content"] = "Hm";
+  const std::string channels = plain + "{{ messages[1].thinking }}<|channel|>final";
+  CHECK(text_of(render(channels, request)) == "<user>a<assistant>bHm<|channel|>final");
+  const std::string parts =
+      "{% for m in messages %}{% if m.content is string %}{{ m.content }}{% else %}"
+      "[THINK]{{ m.content[0].thinking }}[/THINK]{{ m.content[1].text }}{% endif %}{% endfor %}";
+  CHECK(text_of(render(parts, request)) == "a[THINK]Hm[/THINK]b");
+}
+
 TEST_CASE("tool_choice hides the tools, or starts the call") {
   const ChatPrompt none = render(hermes, offering("none"));
   CHECK(text_of(none) == "<user>Hi");

@@ -9,13 +9,31 @@
 namespace baton {
 namespace {
 
-enum Format { hermes, xml, llama, mistral_list, mistral_id, mistral };
+// In the order of tool_formats.
+enum Format {
+  hermes,
+  xml,
+  llama,
+  mistral_list,
+  mistral_id,
+  mistral,
+  harmony,
+  gemma,
+  deepseek3,
+  deepseek31,
+  kimi,
+  glm,
+  minimax,
+  deepseek32,
+  deepseek4
+};
 
 std::unique_ptr<ReplyParser> parser_for(std::size_t format, bool starts_in_reasoning = false) {
-  return make_reply_parser({.reasoning = reasoning_formats.data(),
-                            .starts_in_reasoning = starts_in_reasoning,
-                            .calls = &tool_formats.at(format),
-                            .tools = {{"f", {"s"}}, {"g", {}}}});
+  const auto make = format == harmony ? make_channel_parser : make_reply_parser;
+  return make({.reasoning = format == gemma ? &reasoning_formats.back() : reasoning_formats.data(),
+               .starts_in_reasoning = starts_in_reasoning,
+               .calls = &tool_formats.at(format),
+               .tools = {{"f", {"s"}}, {"g", {}}}});
 }
 
 struct Example {
@@ -66,6 +84,52 @@ const std::vector<Example> examples{
     {mistral, R"(Hm[TOOL_CALLS]f[ARGS]{"s": "]"}[TOOL_CALLS]g[ARGS]{})",
      R"(«content»Hm«name»f«arguments»{"s": "]"}«name»g«arguments»{})"},
     {mistral, "[TOOL_CALLS]no such thing", "«content»[TOOL_CALLS]no such thing"},
+    {harmony,
+     "<|channel|>analysis<|message|>é <|<|end|><|start|>assistant<|channel|>final<|message|>Yes",
+     "«reasoning»é <|«content»Yes"},
+    {harmony,
+     "<|channel|>commentary<|message|>So<|end|><|start|>assistant<|channel|>commentary "
+     R"(to=functions.f <|constrain|>json<|message|>{"s": "é"})",
+     R"(«content»So«name»f«arguments»{"s": "é"})"},
+    {harmony,
+     "<|channel|>analysis<|message|>a<|end|><|start|>assistant "
+     "to=python<|channel|>analysis<|message|>b",
+     "«reasoning»a\n\nb"},
+    {harmony, "<|channel|>final<|message|>a<|end|><|start|>assistant<|chan", "«content»a"},
+    {harmony, "too plain", "«content»too plain"},
+    {gemma,
+     "<|channel>thought\nHm\n<channel|><|tool_call>call:f{s:<|\"|>é,\"}<|\n<|\"|>,a "
+     "b:{c:[1.5,None,{}],d:true}}<tool_call|>",
+     R"(«reasoning»Hm«name»f«arguments»{"s": "é,\"}<|\n", "a b": {"c": [1.5, null, {}], "d": true}})"},
+    {gemma, R"(<|tool_call>call:f{"s": "a, <b>", <|"|>t<|"|>: x}<tool_call|>call: me)",
+     R"(«name»f«arguments»{"s": "a, <b>", "t": "x"}«content»call: me)"},
+    {gemma, R"(<|tool_call>call:f{s:<|"|>rm -r /tm)", R"(«name»f«arguments»{"s": "rm -r /tm)"},
+    {deepseek3,
+     "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n{\"s\": "
+     "\"```\"}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+     R"(«name»f«arguments»{"s": "```"})"},
+    {deepseek31, "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>g<｜tool▁sep｜><｜tool▁call▁end｜> é",
+     "«name»g«arguments»{}«content» é"},
+    {deepseek31, "<｜tool▁calls▁begin｜><｜tool▂", "«content»<｜tool▁calls▁begin｜><｜tool▂"},
+    {kimi,
+     "<|tool_calls_section_begin|>\n<|tool_call_begin|> functions.a:b:12 "
+     "<|tool_call_argument_begin|> {} "
+     "<|tool_call_end|>\n<|tool_call_begin|>g2<|tool_call_argument_begin|>{}",
+     "«name»a:b«arguments»{}«name»g2«arguments»{}"},
+    {glm,
+     "<tool_call>f\n<arg_key>s</arg_key>\n<arg_value>\n1é\n</arg_value>\n</"
+     "tool_call>\n<tool_call>g</tool_call>",
+     R"(«name»f«arguments»{"s": "\n1é\n"}«name»g«arguments»{})"},
+    {glm, "<tool_call>f<arg_key>s</arg_key></tool_call>",
+     R"(«name»f«arguments»{"s": "«content»</tool_call>)"},
+    {glm, "<tool_call> is a tag", "«content»<tool_call> is a tag"},
+    {minimax,
+     R"(<minimax:tool_call><invoke name="f"><parameter name="s">1</parameter></minimax:tool_call>)",
+     R"(«name»f«arguments»{"s": "1"})"},
+    {deepseek4,
+     R"(<｜DSML｜tool_calls><｜DSML｜invoke name="f"><｜DSML｜parameter name="s" string="false">null</｜DSML｜parameter>)"
+     R"(<｜DSML｜parameter name="n" string="true">1é</｜DSML｜parameter></｜DSML｜invoke>)",
+     R"(«name»f«arguments»{"s": null, "n": "1é"})"},
 };
 
 TEST_CASE("replies are split into their parts, also when cut short or malformed") {
@@ -87,12 +151,14 @@ TEST_CASE("text is held back only while it may be a marker") {
   CHECK(pushed(hermes, "a <top") == "a <top");
   CHECK(pushed(hermes, R"(<tool_call>{"name": "f", "arguments": {"s)") == R"({"s)");
   CHECK(pushed(xml, "<tool_call><function=f><parameter=s>ab\n</") == R"({"s": "ab)");
+  CHECK(pushed(gemma, R"(<|tool_call>call:f{s:<|"|>ab<|)") == R"({"s": "ab)");
+  CHECK(pushed(harmony, "<|channel|>final<|message|>ab<|e") == "ab");
   CHECK(pushed(llama, R"({"age")") == R"({"age")");
 }
 
 TEST_CASE("a reply has the same parts however it is divided, and no letter is lost") {
   std::mt19937 random(1);
-  for (int round = 0; round < 10000; ++round) {
+  for (int round = 0; round < 20000; ++round) {
     const Example& example = examples[random() % examples.size()];
     std::string reply = example.reply;
     const std::string& donor = examples[random() % examples.size()].reply;
@@ -108,8 +174,8 @@ TEST_CASE("a reply has the same parts however it is divided, and no letter is lo
     INFO(reply);
     const std::string whole = testing::transcript(*parser_for(example.format), {reply});
     REQUIRE(testing::transcript(*parser_for(example.format), chunks) == whole);
-    // No marker or key has this letter.
-    if (example.format != mistral_id)
+    // No marker has this letter, but an id or a header may.
+    if (example.format != mistral_id && example.format != harmony)
       REQUIRE(std::ranges::count(whole, '\xA9') == std::ranges::count(reply, '\xA9'));
   }
 }

@@ -41,10 +41,25 @@ struct ReplyPieces {
   }
 };
 
+// The markers within a call, for the readers that serve several formats.
+struct CallTags {
+  std::string_view call;  // before the name
+  std::string_view name_end;
+  std::string_view key;
+  std::string_view key_end;
+  std::string_view value;
+  std::string_view value_end;
+  std::string_view call_end;
+  bool values_have_own_lines = false;  // so a line break at either end is not part of one
+  bool names_are_ids = false;          // as in functions.NAME:0
+};
+
 struct CallContext {
   ReplyPieces& out;
   const OfferedTools& tools;
   bool is_marked;  // false if only the name of an offered tool can tell a call from other JSON
+  const CallTags& tags;
+  std::string_view close;  // the format's
 };
 
 // Reads one tool call, from after its marker. It sees one byte at a time, so how the text arrives
@@ -72,6 +87,7 @@ class CallReader {
   }
   void give_content(std::string_view text) { context_.out.add(ReplyPiece::Kind::content, text); }
   const CallContext& context() const { return context_; }
+  const CallTags& tags() const { return context_.tags; }
 
  private:
   CallContext context_;
@@ -81,10 +97,13 @@ class CallReader {
 // {"name": "f", "arguments": {...}}, or with "parameters".
 std::unique_ptr<CallReader> read_json_call(const CallContext& context);
 
-// <function=f><parameter=key>value</parameter></function>
+// Tags around the name and each key and value: <function=f><parameter=key>value</parameter>...
 std::unique_ptr<CallReader> read_xml_call(const CallContext& context);
 
-// f[ARGS]{...}, or f[CALL_ID]id[ARGS]{...}
-std::unique_ptr<CallReader> read_bracket_call(const CallContext& context);
+// A name between tags, and then JSON: f[ARGS]{...}. An id may follow the name: f[CALL_ID]id[ARGS]
+std::unique_ptr<CallReader> read_named_call(const CallContext& context);
+
+// call:f{key:<|"|>value<|"|>}
+std::unique_ptr<CallReader> read_gemma_call(const CallContext& context);
 
 }  // namespace baton

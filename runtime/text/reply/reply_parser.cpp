@@ -35,9 +35,14 @@ class Parser : public ReplyParser {
   std::vector<std::string> markers() const override {
     std::vector<std::string> all;
     const auto add = [&](auto... texts) { (all.emplace_back(texts), ...); };
-    if (const auto* format = settings_.reasoning) add(format->open, format->close);
+    if (const auto* format = settings_.reasoning)
+      add(format->open, format->close, format->open_token);
     if (const auto* format = settings_.calls) {
-      add(format->open, format->close, format->inner_markers[0], format->inner_markers[1]);
+      const CallTags& tags = format->tags;
+      add(format->open, format->close, tags.call, tags.name_end, tags.key, tags.key_end, tags.value,
+          tags.value_end, tags.call_end);
+      std::ranges::for_each(format->trailers, add);
+      std::ranges::for_each(format->other_tokens, add);
     }
     std::erase(all, "");
     return all;
@@ -126,7 +131,8 @@ class Parser : public ReplyParser {
 
   void begin_call(std::string_view marker, bool is_marked) {
     unnamed_call_ = std::exchange(space_, {}).append(marker);
-    reader_ = settings_.calls->read({out_, settings_.tools, is_marked});
+    const ToolFormat& format = *settings_.calls;
+    reader_ = format.read({out_, settings_.tools, is_marked, format.tags, format.close});
     place_ = Place::call;
   }
 
@@ -151,9 +157,14 @@ class Parser : public ReplyParser {
 
   bool read_after_call() {
     const ToolFormat& format = *settings_.calls;
-    if (may_become(format.close)) return false;
-    if (accept(format.close)) {
+    const std::string_view next_call = format.is_block ? format.tags.call : "";
+    for (const auto marker : {format.close, format.trailers[0], format.trailers[1], next_call}) {
+      if (may_become(marker)) return false;
+    }
+    if (accept(format.close) || accept(format.trailers[0]) || accept(format.trailers[1])) {
       space_.clear();
+    } else if (format.is_block && rest_.starts_with(next_call)) {
+      begin_call("", true);
     } else if (accept(format.separator)) {
       begin_call(format.separator, true);
     } else {
