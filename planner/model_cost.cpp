@@ -117,6 +117,9 @@ void measure_widths(ModelCost& model, const TensorIndex& index, const Blocks& bl
   if (model.width == 0) model.width = model_width(index.tensors);
   if (model.width == 0) model.width = blocks.layers.front().tensors.begin()->second->dim(0);
   model.hop_width = model.width;
+  // The first stage looks up every layer's own embedding, and they travel with the hidden state.
+  if (const TensorInfo* table = blocks.outside.find("per_layer_token_embd"))
+    model.hop_width += std::min(table->dim(0), max_dimension);
   model.widest_activation = model.width;
   for (const Block& layer : blocks.layers) {
     for (const auto& [name, tensor] : layer.tensors) {
@@ -141,7 +144,8 @@ CacheShape settle_cache(const std::optional<CacheShape>& known, std::size_t laye
   if (cluster.cache_bytes_per_layer_token && grows) {
     return {.kind = CacheKind::full,
             .state_bytes = known ? known->state_bytes : 0,
-            .stated_token_bytes = *cluster.cache_bytes_per_layer_token};
+            .stated_token_bytes = *cluster.cache_bytes_per_layer_token,
+            .borrowed_from = known ? known->borrowed_from : std::nullopt};
   }
   if (known) return *known;
   if (cluster.on_unknown_cache == OnUnknownCache::ignore) return {};

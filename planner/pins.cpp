@@ -32,6 +32,31 @@ std::vector<LayerRange> unpinned_layers(const Cluster& cluster, int layer_count)
   return gaps;
 }
 
+std::vector<std::optional<int>> readers_across_cuts(const ModelCost& model) {
+  std::vector<std::optional<int>> readers(model.layers.size() + 1);
+  for (int layer = 0; layer < model.layer_count(); ++layer) {
+    const int owner = model.layers[layer].cache.borrowed_from.value_or(layer);
+    std::fill(readers.begin() + owner + 1, readers.begin() + layer + 1, layer);
+  }
+  return readers;
+}
+
+void check_pinned_cuts(const Cluster& cluster, const ModelCost& model) {
+  const auto readers = readers_across_cuts(model);
+  for (const Node& node : cluster.nodes) {
+    if (node.role != NodeRole::active || !node.layers) continue;
+    for (const int cut : {node.layers->begin, node.layers->end}) {
+      if (!readers[cut]) continue;
+      LayerRange bound{cut, cut};
+      while (readers[bound.begin]) --bound.begin;
+      while (readers[bound.end]) ++bound.end;
+      throw InputError(
+          "node {} has layers = \"{}\", but layers {} share caches and must stay on one node",
+          node.address.text(), node.layers->text(), bound.text());
+    }
+  }
+}
+
 std::size_t free_node_count(const Cluster& cluster) {
   if (cluster.policy == Policy::manual) return 0;
   return std::ranges::count_if(cluster.nodes, [](const Node& node) {

@@ -103,6 +103,7 @@ std::variant<Plan, NoFit> replan(const Cluster& cluster, std::span<const NodeCap
                  fmt::format("no node is active to hold the model's {}", format_bytes(weights))};
   }
   check_pins(settled, model.layer_count());
+  check_pinned_cuts(settled, model);
 
   const std::optional<Choice> choice = choose_split(settled, caps, model, workload, bytes_to_load);
   const Workload chosen = batched(workload, choice ? choice->decode_batch : 1);

@@ -33,7 +33,13 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
   // A gated feed-forward network holds its gate, its up projection and their product at once, and
   // a rounded copy of that. Around it live the stage's input and output, the residual and its norm.
   const Bytes bytes_per_token = 14 * model.widest_activation + 16 * model.hop_width;
-  const Bytes mask = tokens * workload.context * 2;  // f16
+
+  // Attention has an f16 mask over the context, and another over a window's ring.
+  std::int64_t ring = 0;
+  for (const LayerCost& layer : model.layers) {
+    if (layer.cache.window > 0) ring = std::max(ring, layer.cache.tokens_kept(workload));
+  }
+  const Bytes mask = tokens * (workload.context + ring) * 2;
 
   Bytes active_experts = 0;
   for (const LayerCost& layer : model.layers) {

@@ -67,6 +67,7 @@ RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::si
   // As no other node is offered a pinned layer, every route honours the pins.
   const std::vector<LayerRange> gaps =
       pins == Pins::kept ? unpinned_layers(cluster, layers) : std::vector{LayerRange{0, layers}};
+  const auto readers = readers_across_cuts(model);
   for (const std::size_t node : nodes) {
     const std::optional<LayerRange>& pin = cluster.nodes[node].layers;
     Candidate& candidate = problem.candidates.emplace_back();
@@ -79,10 +80,10 @@ RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::si
     }
     for (const LayerRange gap : gaps) {
       for (int begin = gap.begin; begin < gap.end; ++begin) {
-        for (int end = begin + 1; end <= gap.end; ++end) {
+        for (int end = begin + 1; end <= gap.end && !readers[begin]; ++end) {
           const Score next = score(node, {begin, end});
           if (next.cost == impossible) break;
-          candidate.scores[begin].push_back(next);
+          candidate.scores[begin].push_back(readers[end] ? Score{} : next);
         }
       }
     }

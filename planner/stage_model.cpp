@@ -57,7 +57,8 @@ StageModel::DeviceTimes StageModel::times_on(const DeviceCaps& device) const {
   return times;
 }
 
-// The caches that these layers borrow from earlier ones.
+// The caches that these layers borrow from earlier ones, which are on another of the host's
+// devices.
 Bytes StageModel::copied_caches(int begin, int end) const {
   Bytes bytes = 0;
   for (const auto& [owner, loan] : loans_) {

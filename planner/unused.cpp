@@ -15,10 +15,14 @@ struct Variant {
   double hop_seconds = 0;
 };
 
-// Tries a node in place of each stage, and beside it with its first or its last layer.
+// Tries a node in place of each stage, and beside it with as few of its first or its last layers
+// as can be cut off.
 class Tryout {
  public:
-  Tryout(const Plan& plan, const Scorer& scorer) : scorer_(scorer), split_(split_of(plan)) {
+  Tryout(const Plan& plan, const Scorer& scorer)
+      : scorer_(scorer),
+        split_(split_of(plan)),
+        readers_(readers_across_cuts(scorer.situation.model)) {
     for (std::size_t i = 0; i < split_.size(); ++i) {
       stages_.push_back(scorer.stage(split_[i].candidate, split_[i].layers));
       hops_.push_back(link(i > 0 ? node_at(i - 1) : std::nullopt, node_at(i)));
@@ -38,9 +42,11 @@ class Tryout {
       const auto [owner, layers] = split_[i];
       if (scorer_.situation.cluster.nodes[owner].layers) continue;
       if (!scorer_.situation.needs_stage(owner)) consider(replacing(i, {{node, layers}}, layers));
-      if (layers.size() == 1) continue;
-      const LayerRange first{layers.begin, layers.begin + 1};
-      const LayerRange last{layers.end - 1, layers.end};
+      LayerRange first{layers.begin, layers.begin + 1};
+      LayerRange last{layers.end - 1, layers.end};
+      while (readers_[first.end]) ++first.end;
+      while (readers_[last.begin]) --last.begin;
+      if (first == layers) continue;
       consider(replacing(i, {{node, first}, {owner, {first.end, layers.end}}}, first));
       consider(replacing(i, {{owner, {layers.begin, last.begin}}, {node, last}}, last));
     }
@@ -76,6 +82,7 @@ class Tryout {
 
   const Scorer& scorer_;
   Split split_;
+  std::vector<std::optional<int>> readers_;  // by cut
   std::vector<Score> stages_;
   std::vector<Score> hops_;  // into each stage, and out of the last
 };

@@ -1,8 +1,10 @@
 baton_library(model
   architecture.cpp
   architectures/deepseek2.cpp
+  architectures/gemma.cpp
   architectures/glm4moe.cpp
   architectures/gpt2.cpp
+  architectures/gpt_oss.cpp
   architectures/llama.cpp
   architectures/minimax_m2.cpp
   hyperparameters.cpp

@@ -15,17 +15,22 @@ struct Architecture {
   // Changes what the common settings do not say, and refuses what the family does not implement.
   void (*configure)(Hyperparameters&) = [](Hyperparameters&) {};
 
+  // A row is the hidden state and then Hyperparameters::carried_width more values.
   Tensor (*embed)(LayerBuilder&) = [](LayerBuilder& b) { return b.token_embedding(); };
   Tensor (*head)(LayerBuilder&, Tensor hidden) = [](LayerBuilder& b, Tensor hidden) {
     return b.logits(b.rms_norm("output_norm", hidden));
   };
 
   CacheKind other_cache = CacheKind::full;  // that its layers may have, besides a full one
+  bool shares_caches = false;               // whether a layer may read an earlier one's
 };
 
 extern const Architecture deepseek2_architecture;
+extern const Architecture gemma3_architecture;
+extern const Architecture gemma4_architecture;
 extern const Architecture glm4moe_architecture;
 extern const Architecture gpt2_architecture;
+extern const Architecture gpt_oss_architecture;
 extern const Architecture llama_architecture;
 extern const Architecture minimax_m2_architecture;
 extern const Architecture mistral3_architecture;

@@ -10,11 +10,16 @@ namespace {
 // Bounds the size of a graph.
 constexpr std::int64_t most_experts_used = 64;
 
-RopeSettings read_rope(const Settings& settings, std::int64_t key_length) {
-  RopeSettings rope{.dims = static_cast<int>(settings.count("rope.dimension_count", key_length))};
-  if (rope.dims > key_length || rope.dims % 2 != 0) {
-    settings.refuse("rope.dimension_count", "is odd or larger than a head");
-  }
+// The key itself, unless the layer has a window and the file has a variant of the key for those.
+std::string key_for(CacheKind kind, const Settings& settings, const std::string& name) {
+  return kind == CacheKind::windowed && settings.has(name + "_swa") ? name + "_swa" : name;
+}
+
+RopeSettings read_rope(const Settings& settings, std::int64_t key_length, CacheKind kind) {
+  const std::string dims = key_for(kind, settings, "rope.dimension_count");
+  RopeSettings rope{.dims = static_cast<int>(settings.count(dims, key_length))};
+  if (rope.dims > key_length || rope.dims % 2 != 0)
+    settings.refuse(dims, "is odd or larger than a head");
   rope.base = settings.real("rope.freq_base", rope.base);
   rope.attention_factor = settings.real("rope.scaling.attn_factor", 1);
 
@@ -36,15 +41,17 @@ RopeSettings read_rope(const Settings& settings, std::int64_t key_length) {
   return rope;
 }
 
-AttentionSettings read_attention(const Settings& settings, std::int64_t width) {
+AttentionSettings read_attention(const Settings& settings, std::int64_t width, CacheKind kind) {
   AttentionSettings made{.heads = settings.count("attention.head_count")};
   made.kv_heads = settings.count("attention.head_count_kv", made.heads);
   if (made.heads % made.kv_heads != 0)
     settings.refuse("attention.head_count_kv", "does not divide the heads");
-  made.key_length = settings.count("attention.key_length", width / made.heads);
-  made.value_length = settings.count("attention.value_length", width / made.heads);
+  made.key_length =
+      settings.count(key_for(kind, settings, "attention.key_length"), width / made.heads);
+  made.value_length =
+      settings.count(key_for(kind, settings, "attention.value_length"), width / made.heads);
   made.scale = settings.real("attention.scale", 1 / std::sqrt(static_cast<float>(made.key_length)));
-  made.rope = read_rope(settings, made.key_length);
+  made.rope = read_rope(settings, made.key_length, kind);
   return made;
 }
 
@@ -86,12 +93,15 @@ Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture&
 
   for (const auto& shape : cache_shapes(source.index())) {
     const Settings own{settings.metadata, layers++};
-    const bool attends = !shape || shape->kind != CacheKind::recurrent;
-    attention.push_back(attends ? read_attention(own, width) : AttentionSettings{});
+    const CacheKind kind = shape ? shape->kind : CacheKind::full;
+    attention.push_back(kind != CacheKind::recurrent ? read_attention(own, width, kind)
+                                                     : AttentionSettings{});
     if (!shape || (shape->kind != CacheKind::full && shape->kind != architecture.other_cache)) {
       throw InputError("cannot run this model: layer {} has a kind of attention that {} lacks",
                        own.layer, architecture.name);
     }
+    if (shape->borrowed_from && !architecture.shares_caches)
+      settings.refuse("attention.shared_kv_layers", "is not implemented for this architecture");
     caches.push_back(*shape);
   }
   const std::int64_t stated = settings.count("block_count");

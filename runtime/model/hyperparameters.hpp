@@ -21,6 +21,7 @@ struct RopeSettings {
   float attention_factor = 1;
   float beta_fast = 32;
   float beta_slow = 1;
+  bool takes_divisors = true;  // "rope_freqs", if the file has them
 };
 
 struct AttentionSettings {
@@ -30,6 +31,8 @@ struct AttentionSettings {
   std::int64_t value_length = 0;
   float scale = 0;
   RopeSettings rope;
+  bool has_sinks = false;           // a score for each head that takes weight and has no value
+  bool keys_may_be_values = false;  // in a layer without "attn_v"
 };
 
 // How a router's scores become a choice of experts and their weights.
@@ -53,6 +56,7 @@ struct Hyperparameters {
   Settings settings;  // for what only one architecture has
   int layers = 0;     // without those for multi-token prediction, which are never run
   std::int64_t width = 0;
+  std::int64_t carried_width = 0;  // values a token that the embedding sends on to every layer
   std::int64_t vocabulary = 0;
   float norm_epsilon = 0;
   Routing routing;

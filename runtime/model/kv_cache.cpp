@@ -1,6 +1,7 @@
 #include "runtime/model/kv_cache.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace baton {
 namespace {
@@ -13,14 +14,20 @@ Bytes span_bytes(const KvCache::Layer& layer, int positions) {
 }
 
 // Moves the span between a layer and packed bytes. `copy_2d` is ggml's get or set, which takes all
-// the heads in one call.
+// the heads in one call. It needs another call each time that the span passes the end of a ring.
 template <typename Copy, typename Byte>
-void move_span(Copy copy_2d, const KvCache::Layer& layer, const CacheSpan& span, int context,
+void move_span(Copy copy_2d, const KvCache::Layer& layer, const CacheSpan& span, int rows_kept,
                Byte* packed) {
-  const std::size_t first_row = static_cast<std::size_t>(span.slot) * context + span.begin;
   for (ggml_tensor* all : {layer.keys, layer.values}) {
-    const std::size_t head_bytes = (span.end - span.begin) * all->nb[1];
-    copy_2d(all, packed, first_row * all->nb[1], head_bytes, all->ne[2], all->nb[2], head_bytes);
+    const std::size_t row_bytes = all->nb[1];
+    const std::size_t head_bytes = (span.end - span.begin) * row_bytes;
+    for (int at = span.begin; at < span.end;) {
+      const int count = std::min(span.end - at, rows_kept - at % rows_kept);
+      const std::size_t row = static_cast<std::size_t>(span.slot) * rows_kept + at % rows_kept;
+      copy_2d(all, packed + (at - span.begin) * row_bytes, row * row_bytes, count * row_bytes,
+              all->ne[2], all->nb[2], head_bytes);
+      at += count;
+    }
     packed += head_bytes * all->ne[2];
   }
 }
@@ -28,11 +35,13 @@ void move_span(Copy copy_2d, const KvCache::Layer& layer, const CacheSpan& span,
 }  // namespace
 
 const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
-  if (const auto known = layers_.find(number); known != layers_.end()) return known->second;
+  if (const auto known = layers_.find(number); known != layers_.end()) return known->second.tensors;
+  const CacheShape& shape = model_.caches[number];
+  if (shape.borrowed_from) return borrow(number, *shape.borrowed_from);
   Pool& pool = pools_[&backend];
   if (!pool.context) pool.context = new_tensor_context(2 * model_.caches.size());
 
-  const CacheShape& shape = model_.caches[number];
+  const auto rows_kept = static_cast<int>(shape.tokens_kept(workload_));
   const TensorType type = workload_.cache_type;
   const AttentionSettings& heads = model_.attention[number];
   const auto declare = [&](std::int64_t width, std::int64_t length) {
@@ -45,10 +54,35 @@ const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
                        type.name(), type.block_elements(), length);
     }
     return ggml_new_tensor_3d(pool.context.get(), static_cast<ggml_type>(type.id), length,
-                              shape.tokens_kept(workload_) * workload_.streams, heads.kv_heads);
+                              std::int64_t{rows_kept} * workload_.streams, heads.kv_heads);
   };
-  return layers_[number] = {declare(shape.key_width, heads.key_length),
-                            declare(shape.value_width, heads.value_length)};
+  Held held{
+      {declare(shape.key_width, heads.key_length), declare(shape.value_width, heads.value_length)},
+      rows_kept};
+  if (shape.window > 0)
+    held.rings.assign(workload_.streams, {static_cast<int>(shape.window), rows_kept});
+  return (layers_[number] = std::move(held)).tensors;
+}
+
+const KvCache::Layer& KvCache::borrow(int number, int owner) {
+  const auto held = layers_.find(owner);
+  if (held == layers_.end()) {
+    throw InputError("layer {} reads the cache of layer {}, so no cut may part them", number,
+                     owner);
+  }
+  const auto form = [&](int layer) {
+    const AttentionSettings& heads = model_.attention[layer];
+    return std::tuple(heads.kv_heads, heads.key_length, heads.value_length,
+                      model_.caches[layer].window);
+  };
+  if (form(number) != form(owner)) {
+    throw InputError(
+        "cannot run this model: layer {} has other heads or another window than "
+        "layer {}, whose cache it reads",
+        number, owner);
+  }
+  borrowers_.insert(number);
+  return held->second.tensors;
 }
 
 void KvCache::allocate() {
@@ -60,38 +94,77 @@ void KvCache::allocate() {
   }
 }
 
-const KvCache::Layer& KvCache::holder_of(const CacheSpan& span) const {
-  const auto held = layers_.find(span.layer);
-  if (held == layers_.end()) throw Error("this block has no cache for layer {}", span.layer);
+void KvCache::note(const Batch& batch) {
+  for (auto& [number, held] : layers_) {
+    if (held.rings.empty()) continue;
+    for (const Run& run : batch.runs) held.rings[run.slot].note_run(run.position, run.count);
+  }
+}
+
+std::optional<std::vector<int>> KvCache::checkpoints(int slot) const {
+  std::optional<std::vector<int>> common;
+  for (const auto& [number, held] : layers_) {
+    if (held.rings.empty()) continue;
+    check({slot, number});
+    const RingContents& ring = held.rings[slot];
+    if (!common) {
+      common.emplace(ring.end() - ring.first());
+      std::iota(common->begin(), common->end(), ring.first() + 1);
+    }
+    std::erase_if(*common, [&](int position) { return !ring.may_start(position); });
+  }
+  return common;
+}
+
+void KvCache::check(const CacheSpan& span) const {
+  if (!layers_.contains(span.layer) && !borrowers_.contains(span.layer))
+    throw Error("this block has no cache for layer {}", span.layer);
   if (span.slot < 0 || span.slot >= workload_.streams || span.begin < 0 || span.begin > span.end ||
       span.end > workload_.context) {
     throw Error("positions {}:{} of stream {} do not fit {} streams of context {}", span.begin,
                 span.end, span.slot, workload_.streams, workload_.context);
   }
-  return held->second;
 }
 
 std::vector<std::byte> KvCache::save(const CacheSpan& span) const {
-  const Layer& held = holder_of(span);
-  std::vector<std::byte> bytes(span_bytes(held, span.end - span.begin));
-  move_span(ggml_backend_tensor_get_2d, held, span, workload_.context, bytes.data());
+  check(span);
+  if (borrowers_.contains(span.layer)) return {};
+  const Held& held = layers_.at(span.layer);
+  CacheSpan kept = span;
+  if (!held.rings.empty()) {
+    const RingContents& ring = held.rings[span.slot];
+    kept.begin = span.end > ring.end() ? span.end : std::clamp(ring.first(), span.begin, span.end);
+  }
+  std::vector<std::byte> bytes(span_bytes(held.tensors, kept.end - kept.begin));
+  move_span(ggml_backend_tensor_get_2d, held.tensors, kept, held.rows_kept, bytes.data());
   return bytes;
 }
 
 void KvCache::restore(const CacheSpan& span, std::span<const std::byte> bytes) {
-  const Layer& held = holder_of(span);
-  const Bytes expected = span_bytes(held, span.end - span.begin);
-  if (bytes.size() != expected) {
-    throw Error("got {} bytes for positions {}:{} of layer {}, whose {} cache takes {}",
-                bytes.size(), span.begin, span.end, span.layer, workload_.cache_type.name(),
-                expected);
+  check(span);
+  if (borrowers_.contains(span.layer)) {
+    if (bytes.empty()) return;
+    throw Error("got {} bytes for layer {}, which has no cache of its own", bytes.size(),
+                span.layer);
   }
-  move_span(ggml_backend_tensor_set_2d, held, span, workload_.context, bytes.data());
+  Held& held = layers_.at(span.layer);
+  const Bytes each = span_bytes(held.tensors, 1);
+  const Bytes whole = span_bytes(held.tensors, span.end - span.begin);
+  if (bytes.size() > whole || bytes.size() % each != 0 ||
+      (held.rings.empty() && bytes.size() < whole)) {
+    throw Error("got {} bytes for positions {}:{} of layer {}, whose {} cache takes {}",
+                bytes.size(), span.begin, span.end, span.layer, workload_.cache_type.name(), whole);
+  }
+  CacheSpan given = span;
+  given.begin = span.end - static_cast<int>(bytes.size() / each);
+  move_span(ggml_backend_tensor_set_2d, held.tensors, given, held.rows_kept, bytes.data());
+  if (!held.rings.empty()) held.rings[span.slot].note_restored(span.begin, given.begin, span.end);
 }
 
 void KvCache::copy_prefix(const PrefixCopy& copy) {
   for (const auto& [number, held] : layers_) {
-    for (const int slot : {copy.from, copy.to}) holder_of({slot, number, 0, copy.count});
+    for (const int slot : {copy.from, copy.to}) check({slot, number, 0, copy.count});
+    if (copy.from == copy.to) continue;
     for (int begin = 0; begin < copy.count; begin += positions_copied_at_once) {
       const int end = begin + std::min(positions_copied_at_once, copy.count - begin);
       restore({copy.to, number, begin, end}, save({copy.from, number, begin, end}));
@@ -101,14 +174,14 @@ void KvCache::copy_prefix(const PrefixCopy& copy) {
 
 Bytes KvCache::bytes_per_token() const {
   Bytes total = 0;
-  for (const auto& [number, held] : layers_) total += span_bytes(held, 1);
+  for (const auto& [number, held] : layers_) total += span_bytes(held.tensors, 1);
   return total;
 }
 
 Bytes KvCache::bytes() const {
   Bytes total = 0;
   for (const auto& [number, held] : layers_) {
-    total += ggml_nbytes(held.keys) + ggml_nbytes(held.values);
+    total += ggml_nbytes(held.tensors.keys) + ggml_nbytes(held.tensors.values);
   }
   return total;
 }

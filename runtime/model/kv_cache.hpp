@@ -1,15 +1,18 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "probe/backend.hpp"
 #include "runtime/model/hyperparameters.hpp"
+#include "runtime/model/ring_contents.hpp"
 #include "runtime/pipeline/block_runner.hpp"
 
 namespace baton {
 
-// The keys and values of a stage's layers. Each stream has a slot of `context` rows, and position p
-// of slot s is row s * context + p. So a sequence is contiguous in each head, and needs no map.
+// The keys and values of a stage's layers. Each stream has a slot of n = tokens_kept() rows, and
+// position p of slot s is row s * n + p % n. So a windowed layer's slot is a ring, any other's is
+// contiguous in each head, and neither needs a map.
 class KvCache {
  public:
   struct Layer {
@@ -20,16 +23,23 @@ class KvCache {
   KvCache(const Hyperparameters& model, const Workload& workload)
       : model_(model), workload_(workload) {}
 
-  // Declares the layer's cache, on its first use. Throws InputError if the cache type does not
-  // suit the model.
+  // Declares the layer's cache, on its first use; one that borrows gets its owner's. Throws
+  // InputError if the cache type does not suit the model, or the owner is in another stage.
   const Layer& layer(int number, const Backend& backend);
 
   // Takes all the memory now, so that a shortage shows at the start and not mid-answer.
   void allocate();
 
-  // The span's keys and then its values, each head by head, in the cache's type. Nothing in that
-  // depends on the slot, the device or the workload's limits. These three throw Error, and change
-  // nothing, for a span outside this cache or bytes of another size.
+  // For each batch that is computed.
+  void note(const Batch& batch);
+
+  // As BlockRunner's.
+  std::optional<std::vector<int>> checkpoints(int slot) const;
+
+  // The span's keys and then its values, each head by head, in the cache's type. A windowed layer
+  // leaves out the first positions if it has forgotten them, and one that borrows gives nothing.
+  // The bytes suit any slot, device and workload. These three throw Error, and change nothing, for
+  // a span outside this cache or bytes of another size.
   std::vector<std::byte> save(const CacheSpan& span) const;
   void restore(const CacheSpan& span, std::span<const std::byte> bytes);
   void copy_prefix(const PrefixCopy& copy);
@@ -43,12 +53,20 @@ class KvCache {
     ggml_backend_buffer_ptr buffer;
   };
 
-  const Layer& holder_of(const CacheSpan& span) const;
+  struct Held {
+    Layer tensors;
+    int rows_kept = 0;
+    std::vector<RingContents> rings;  // by slot, if the layer has a window
+  };
+
+  const Layer& borrow(int number, int owner);
+  void check(const CacheSpan& span) const;
 
   const Hyperparameters& model_;
   Workload workload_;
   std::map<const Backend*, Pool> pools_;
-  std::map<int, Layer> layers_;
+  std::map<int, Held> layers_;
+  std::set<int> borrowers_;
 };
 
 }  // namespace baton

@@ -24,6 +24,7 @@ struct GraphParts {
   const StepInputs& inputs;
   Weights& weights;
   KvCache& cache;
+  Tensor carried = nullptr;  // Hyperparameters::carried_width x tokens, if that is not 0
 };
 
 // Where a layer's weights go.

@@ -40,12 +40,20 @@ std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source) {
       std::shared_ptr<const TensorSource>(&source, [](const TensorSource*) {}));
 }
 
+Tensor columns(ggml_context& context, Tensor rows, std::int64_t first, std::int64_t count) {
+  return ggml_cont(
+      &context, ggml_view_2d(&context, rows, count, rows->ne[1], rows->nb[1], first * rows->nb[0]));
+}
+
 struct Graph {
-  Graph(const StepShape& step_shape, std::size_t size, std::int64_t width)
+  Graph(const StepShape& step_shape, std::size_t size, const Hyperparameters& model,
+        const BlockSpec& spec)
       : shape(step_shape),
         context(new_tensor_context(size)),
         nodes(ggml_new_graph_custom(context.get(), size, false)),
-        inputs(*context, shape, width) {}
+        inputs(*context, shape, model.width + model.carried_width,
+               std::span(model.caches).subspan(spec.layers.begin, spec.layers.size()),
+               spec.workload) {}
 
   StepShape shape;
   ggml_context_ptr context;
@@ -108,7 +116,8 @@ class ModelRunner::Stage {
       if (!ggml_backend_sched_alloc_graph(scheduler_.get(), graph.nodes)) fail("allocate a step");
       graph_ = std::move(graph);
     }
-    graph_->inputs.fill(batch, hidden, spec_.workload.context);
+    graph_->inputs.fill(batch, hidden);
+    cache_.note(batch);
     if (ggml_backend_sched_graph_compute(scheduler_.get(), graph_->nodes) != GGML_STATUS_SUCCESS) {
       fail("compute a step");
     }
@@ -148,14 +157,18 @@ class ModelRunner::Stage {
   }
 
   Graph build(const StepShape& shape) {
-    Graph graph(shape, graph_size(model_, spec_.layers.size(), shape.sequences.size()),
-                model_.width);
-    const GraphParts parts{*graph.context, *graph.nodes, model_,   spec_.workload,
-                           shape,          graph.inputs, weights_, cache_};
+    Graph graph(shape, graph_size(model_, spec_.layers.size(), shape.sequences.size()), model_,
+                spec_);
+    GraphParts parts{*graph.context, *graph.nodes, model_,   spec_.workload,
+                     shape,          graph.inputs, weights_, cache_};
     Tensor x = graph.inputs.hidden;
     if (embeds(spec_.role)) {
       LayerBuilder builder(parts, -1, {backend("cpu")});
       x = architecture_.embed(builder);
+    }
+    if (model_.carried_width > 0) {
+      parts.carried = columns(parts.context, x, model_.width, model_.carried_width);
+      x = columns(parts.context, x, 0, model_.width);
     }
     for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
       LayerBuilder builder(parts, layer, place_of(layer));
@@ -165,6 +178,8 @@ class ModelRunner::Stage {
       if (shape.outputs == 0) return graph;
       LayerBuilder builder(parts, -1, {backend(spec_.head_device)});
       x = architecture_.head(builder, x);
+    } else if (parts.carried != nullptr) {
+      x = ggml_concat(&parts.context, x, parts.carried, 0);
     }
     ggml_set_output(x);
     ggml_build_forward_expand(graph.nodes, x);
@@ -175,7 +190,8 @@ class ModelRunner::Stage {
   void check_input(const Batch& batch, std::span<const float> hidden) const {
     check_batch(batch, spec_.workload);
     check_tokens(batch.tokens, model_.vocabulary);
-    const std::size_t expected = embeds(spec_.role) ? 0 : batch.tokens.size() * model_.width;
+    const std::size_t expected =
+        embeds(spec_.role) ? 0 : batch.tokens.size() * (model_.width + model_.carried_width);
     if (hidden.size() != expected) {
       throw Error("got {} hidden values where {} belong", hidden.size(), expected);
     }
@@ -238,6 +254,10 @@ std::vector<std::byte> ModelRunner::save_cache(const CacheSpan& span) {
 
 void ModelRunner::restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) {
   loaded_stage().cache().restore(span, bytes);
+}
+
+std::optional<std::vector<int>> ModelRunner::checkpoints(int slot) const {
+  return stage_->cache().checkpoints(slot);
 }
 
 PagingCounts ModelRunner::paging() const { return stage_->pager().counts(); }

@@ -32,6 +32,7 @@ class ModelRunner final : public BlockRunner {
   std::optional<Bytes> cache_bytes_per_token() const override;
   std::vector<std::byte> save_cache(const CacheSpan& span) override;
   void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override;
+  std::optional<std::vector<int>> checkpoints(int slot) const override;
 
   PagingCounts paging() const override;
 

@@ -27,15 +27,32 @@ void set(ggml_tensor* tensor, const Values& values) {
   ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
 }
 
-// Inputs are in host memory, so the mask is written where it lies.
-void fill_mask(ggml_tensor* mask, const Run& run) {
+// Inputs are in host memory, so the mask is written where it lies. A token's window may wrap
+// around the end of the ring.
+void fill_mask(ggml_tensor* mask, const Run& run, std::int64_t window, int rows_kept) {
   if (mask->buffer == nullptr) return;
   BATON_ASSERT(ggml_backend_buffer_is_host(mask->buffer));
   const ggml_fp16_t hidden = ggml_fp32_to_fp16(-std::numeric_limits<float>::infinity());
   auto* row = static_cast<ggml_fp16_t*>(mask->data);
-  for (int i = 0; i < run.count; ++i, row += mask->ne[0]) {
-    std::fill(std::fill_n(row, run.position + i + 1, ggml_fp16_t{0}), row + mask->ne[0], hidden);
+  for (int end = run.position + 1; end <= run.position + run.count; ++end, row += mask->ne[0]) {
+    const std::int64_t seen = window > 0 ? std::min<std::int64_t>(window, end) : end;
+    const std::int64_t first = (end - seen) % rows_kept;
+    const std::int64_t wrapped = std::max<std::int64_t>(0, first + seen - rows_kept);
+    std::fill(std::fill_n(row, wrapped, ggml_fp16_t{0}), row + first, hidden);
+    std::fill(std::fill_n(row + first, seen - wrapped, ggml_fp16_t{0}), row + mask->ne[0], hidden);
   }
+}
+
+void fill_cache(const CacheInputs& cache, std::int64_t window, const Batch& batch) {
+  std::vector<std::int64_t> row_of;
+  for (std::size_t r = 0; r < batch.runs.size(); ++r) {
+    const Run& run = batch.runs[r];
+    fill_mask(cache.masks[r], run, window, cache.rows_kept);
+    const std::int64_t base = std::int64_t{run.slot} * cache.rows_kept;
+    for (int i = 0; i < run.count; ++i)
+      row_of.push_back(base + (run.position + i) % cache.rows_kept);
+  }
+  set(cache.rows, row_of);
 }
 
 }  // namespace
@@ -48,35 +65,38 @@ StepShape::StepShape(const Batch& batch, int context, int visible_step)
   }
 }
 
-StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width)
+StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width,
+                       std::span<const CacheShape> layers, const Workload& workload)
     : tokens(input(context, GGML_TYPE_I32, shape.tokens)),
       hidden(input(context, GGML_TYPE_F32, width, shape.tokens)),
       positions(input(context, GGML_TYPE_I32, shape.tokens)),
-      cache_rows(input(context, GGML_TYPE_I64, shape.tokens)),
       output_rows(input(context, GGML_TYPE_I32, shape.outputs)) {
-  for (const StepShape::Sequence& sequence : shape.sequences) {
-    masks.push_back(input(context, GGML_TYPE_F16, sequence.visible, sequence.count));
+  for (const CacheShape& layer : layers) {
+    if (layer.key_width == 0 || caches.contains(layer.window)) continue;
+    CacheInputs& cache = caches[layer.window];
+    cache.rows_kept = static_cast<int>(layer.tokens_kept(workload));
+    cache.rows = input(context, GGML_TYPE_I64, shape.tokens);
+    for (const StepShape::Sequence& sequence : shape.sequences) {
+      const int read = std::min(sequence.visible, cache.rows_kept);
+      cache.masks.push_back(input(context, GGML_TYPE_F16, read, sequence.count));
+    }
   }
 }
 
-void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows, int context) const {
+void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) const {
   std::vector<std::int32_t> position_of;
-  std::vector<std::int64_t> row_of;
   std::vector<std::int32_t> wanted;
-  for (std::size_t r = 0; r < batch.runs.size(); ++r) {
-    const Run& run = batch.runs[r];
-    fill_mask(masks[r], run);
+  for (const Run& run : batch.runs) {
     for (int i = 0; i < run.count; ++i) {
       if (i >= run.count - run.outputs) wanted.push_back(static_cast<int>(position_of.size()));
       position_of.push_back(run.position + i);
-      row_of.push_back(std::int64_t{run.slot} * context + run.position + i);
     }
   }
   set(tokens, batch.tokens);
   set(hidden, hidden_rows);
   set(positions, position_of);
-  set(cache_rows, row_of);
   set(output_rows, wanted);
+  for (const auto& [window, cache] : caches) fill_cache(cache, window, batch);
 }
 
 }  // namespace baton

@@ -2,6 +2,9 @@
 
 #include <ggml.h>
 
+#include <map>
+
+#include "planner/cache_shape.hpp"
 #include "runtime/pipeline/block_runner.hpp"
 
 namespace baton {
@@ -11,7 +14,7 @@ struct StepShape {
   struct Sequence {
     int slot = 0;
     int count = 0;
-    int visible = 0;  // cache rows that attention reads, rounded up
+    int visible = 0;  // positions so far, rounded up
 
     bool operator==(const Sequence&) const = default;
   };
@@ -26,19 +29,27 @@ struct StepShape {
   int outputs = 0;
 };
 
+// How a batch meets the caches that have one window, or none.
+struct CacheInputs {
+  int rows_kept = 0;                // for each stream
+  ggml_tensor* rows = nullptr;      // where each token's key and value go
+  std::vector<ggml_tensor*> masks;  // for each sequence: the rows that it reads x its tokens
+};
+
 // The tensors through which a batch enters its graph.
 struct StepInputs {
-  StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width);
+  // `layers` are the caches of the stage's layers.
+  StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width,
+             std::span<const CacheShape> layers, const Workload& workload);
 
   // Skips the tensors that the graph does not use.
-  void fill(const Batch& batch, std::span<const float> hidden_rows, int context) const;
+  void fill(const Batch& batch, std::span<const float> hidden_rows) const;
 
   ggml_tensor* tokens;
   ggml_tensor* hidden;
   ggml_tensor* positions;
-  ggml_tensor* cache_rows;          // where each token's key and value go
-  ggml_tensor* output_rows;         // which tokens reach the head
-  std::vector<ggml_tensor*> masks;  // causal, one for each sequence
+  ggml_tensor* output_rows;                    // which tokens reach the head
+  std::map<std::int64_t, CacheInputs> caches;  // by CacheShape::window
 };
 
 }  // namespace baton

@@ -14,8 +14,9 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
   fleet_->claim();
   Survey survey(*fleet_, model.index(), workload, probing);
   const Plan plan = survey.plan();
-  const bool forgets =
-      std::ranges::any_of(survey.model.layers, &CacheShape::forgets, &LayerCost::cache);
+  // Not from the priced layers, where a cluster file's figure may stand in for a window.
+  const bool forgets = std::ranges::any_of(
+      cache_shapes(model.index()), [](const auto& shape) { return shape && shape->forgets(); });
   PipelineOptions running{
       Succession{cluster, std::move(survey.caps), std::move(survey.model), workload}, probing};
   if (!cluster.file.empty()) {

@@ -209,14 +209,19 @@ TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same t
   }
 }
 
-TEST_CASE("a stage keeps one copy of a cache that it borrows from another stage") {
+TEST_CASE("layers that share a cache stay on one node, whatever the policy") {
   Scenario s;
-  const Bytes each = s.model.layers[0].cache.bytes(s.cluster.workload);
-  for (int layer = 8; layer < 12; ++layer) s.model.layers[layer].cache.borrowed_from = 7;
-  s.add(20).layers = LayerRange{0, 9};
-  s.add(20).layers = LayerRange{9, 12};
-  CHECK(s.planned().stages[0].cache_bytes == 8 * each);
-  CHECK(s.planned().stages[1].cache_bytes == each);
+  for (int layer = 8; layer < 12; ++layer) s.model.layers[layer].cache.borrowed_from = 4;
+  s.add(10);
+  s.add(10);
+  for (const Policy policy : {Policy::automatic, Policy::ram_balanced}) {
+    s.cluster.policy = policy;
+    CHECK(s.planned().stages.back().layers.begin <= 4);
+  }
+  for (NodeCaps& caps : s.caps) caps.ram_available_bytes = 7 * gigabyte;
+  check_mentions(s.refused().message, {"layers 4:12"});
+  s.cluster.nodes[0].layers = LayerRange{0, 9};
+  check_refuses([&] { s.outcome(); }, {"n0:1", "\"0:9\"", "4:12 share caches"});
 }
 
 TEST_CASE("weights that are requantised at load never page") {

@@ -3,30 +3,46 @@
 namespace baton {
 namespace {
 
-const AttentionSettings& settings_of(const LayerBuilder& b) {
-  const AttentionSettings& settings = b.model().attention[b.layer()];
-  if (settings.heads == 0) throw InputError("layer {} should have attention", b.layer());
-  return settings;
+const CacheInputs& cache_inputs(const LayerBuilder& b) {
+  return b.parts().inputs.caches.at(b.model().caches[b.layer()].window);
+}
+
+// Nodes run in the order they are added, and that alone puts this write before the reads.
+void store(LayerBuilder& b, Tensor heads, Tensor into) {
+  if (into->ne[0] == 0) return;
+  Tensor by_head = ggml_permute(b.context(), heads, 0, 2, 1, 3);
+  ggml_build_forward_expand(&b.parts().graph,
+                            ggml_set_rows(b.context(), into, by_head, cache_inputs(b).rows));
 }
 
 Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,
                      std::size_t sequence, int first_token) {
-  const GraphParts& parts = b.parts();
-  const StepShape::Sequence& own = parts.shape.sequences[sequence];
+  const AttentionSettings& settings = attention_settings(b);
+  const StepShape::Sequence& own = b.parts().shape.sequences[sequence];
+  const CacheInputs& inputs = cache_inputs(b);
+  Tensor mask = inputs.masks[sequence];
   const auto visible_part = [&](Tensor all) {
-    return ggml_view_3d(b.context(), all, all->ne[0], own.visible, all->ne[2], all->nb[1],
-                        all->nb[2], all->nb[1] * own.slot * parts.workload.context);
+    return ggml_view_3d(b.context(), all, all->ne[0], mask->ne[0], all->ne[2], all->nb[1],
+                        all->nb[2], all->nb[1] * own.slot * inputs.rows_kept);
   };
   Tensor own_queries = ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], own.count,
                                     queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
   Tensor mixed = ggml_flash_attn_ext(
       b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), visible_part(cache.keys),
-      visible_part(cache.values), parts.inputs.masks[sequence], settings_of(b).scale, 0, 0);
+      visible_part(cache.values), mask, settings.scale, 0, 0);
+  if (settings.has_sinks)
+    ggml_flash_attn_ext_add_sinks(mixed, b.vector(b.full_name("attn_sinks"), settings.heads));
   ggml_prec_set_acc(mixed, GGML_PREC_F32);
   return mixed;
 }
 
 }  // namespace
+
+const AttentionSettings& attention_settings(const LayerBuilder& b) {
+  const AttentionSettings& settings = b.model().attention[b.layer()];
+  if (settings.heads == 0) throw InputError("layer {} should have attention", b.layer());
+  return settings;
+}
 
 // Joining by halves copies each token log(n) times, where a chain would copy it n times.
 Tensor join_sequences(ggml_context* context, std::span<const Tensor> parts) {
@@ -37,7 +53,7 @@ Tensor join_sequences(ggml_context* context, std::span<const Tensor> parts) {
 }
 
 QueryKeyValue project_heads(LayerBuilder& b, Tensor x) {
-  const AttentionSettings& m = settings_of(b);
+  const AttentionSettings& m = attention_settings(b);
   const std::int64_t fused_width =
       (m.heads + m.kv_heads) * m.key_length + m.kv_heads * m.value_length;
   Tensor fused = b.has("attn_qkv") ? b.linear("attn_qkv", x, fused_width) : nullptr;
@@ -51,15 +67,21 @@ QueryKeyValue project_heads(LayerBuilder& b, Tensor x) {
     return ggml_view_3d(b.context(), fused, length, count, x->ne[1], length * sizeof(float),
                         fused->nb[1], first * sizeof(float));
   };
-  return {heads("attn_q", m.key_length, m.heads), heads("attn_k", m.key_length, m.kv_heads),
-          heads("attn_v", m.value_length, m.kv_heads)};
+  Tensor queries = heads("attn_q", m.key_length, m.heads);
+  if (b.model().caches[b.layer()].borrowed_from) return {queries};
+  Tensor keys = heads("attn_k", m.key_length, m.kv_heads);
+  if (m.keys_may_be_values && fused == nullptr && !b.has("attn_v")) return {queries, keys, keys};
+  return {queries, keys, heads("attn_v", m.value_length, m.kv_heads)};
 }
 
 Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
-  const RopeSettings& rope = settings_of(b).rope;
+  const RopeSettings& rope = attention_settings(b).rope;
   const std::string name = "rope_freqs.weight";  // Llama 3's scaling: a divisor for each frequency
-  Tensor divisors =
-      b.parts().weights.find(name) != nullptr ? b.vector(name, rope.dims / 2) : nullptr;
+  Tensor divisors = nullptr;
+  if (rope.takes_divisors && b.parts().weights.find(name) != nullptr) {
+    b.parts().weights.check(name, {rope.dims / 2});  // another layer may have declared it
+    divisors = b.vector(name, rope.dims / 2);
+  }
   const int mode = pairs == RopePairs::halves ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
   return ggml_rope_ext(b.context(), heads, b.parts().inputs.positions, divisors, rope.dims, mode,
                        rope.original_context, rope.base, rope.frequency_scale, rope.yarn_mix,
@@ -69,13 +91,9 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
 Tensor attend(LayerBuilder& b, const QueryKeyValue& heads) {
   const GraphParts& parts = b.parts();
   const KvCache::Layer& cache = parts.cache.layer(b.layer(), b.place().dense);
-  // Nodes run in the order they are added, and that alone puts these writes before the reads.
-  for (const auto& [into, rows] :
-       {std::pair(cache.keys, heads.keys), {cache.values, heads.values}}) {
-    if (into->ne[0] == 0) continue;
-    Tensor by_head = ggml_permute(b.context(), rows, 0, 2, 1, 3);
-    ggml_build_forward_expand(&parts.graph,
-                              ggml_set_rows(b.context(), into, by_head, parts.inputs.cache_rows));
+  if (!b.model().caches[b.layer()].borrowed_from) {
+    store(b, heads.keys, cache.keys);
+    store(b, heads.values, cache.values);
   }
   KvCache::Layer read = cache;
   if (cache.values->ne[0] == 0) {  // a latent, whose start is also its value

@@ -12,12 +12,16 @@ struct QueryKeyValue {
   Tensor values;
 };
 
-// From separate matrices or a fused one.
+// Throws InputError if the layer has no attention.
+const AttentionSettings& attention_settings(const LayerBuilder& b);
+
+// From separate matrices or a fused one. A layer that borrows a cache has only queries.
 QueryKeyValue project_heads(LayerBuilder& b, Tensor x);
 
 Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs);
 
-// Stores the keys and values, and attends within each sequence. One row for each token.
+// Stores the keys and values, and attends within each sequence and the layer's window. One row for
+// each token.
 Tensor attend(LayerBuilder& b, const QueryKeyValue& heads);
 
 // attend(), the output projection and `residual`, for the wanted rows.

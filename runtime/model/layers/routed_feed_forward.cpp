@@ -86,15 +86,19 @@ void configure_gate(Hyperparameters& model, Routing::Gate usual) {
 ExpertChoice choose_experts(LayerBuilder& b, Tensor x) {
   const Routing& routing = b.model().routing;
   if (routing.experts == 0) b.settings().refuse("expert_count", "is 0, but a layer has a router");
+  return choose_by_scores(b, b.linear("ffn_gate_inp", x, routing.experts));
+}
+
+ExpertChoice choose_by_scores(LayerBuilder& b, Tensor scores) {
+  const Routing& routing = b.model().routing;
   ggml_context* context = b.context();
-  Tensor scores = b.linear("ffn_gate_inp", x, routing.experts);
   if (routing.gate == Routing::Gate::softmax) scores = ggml_soft_max(context, scores);
   if (routing.gate == Routing::Gate::sigmoid) scores = ggml_sigmoid(context, scores);
   Tensor merit = b.biased("exp_probs_b", scores);
   if (routing.groups > 1) merit = within_best_groups(context, merit, routing);
   Tensor experts = ggml_argsort_top_k(context, merit, static_cast<int>(routing.used));
 
-  const std::int64_t tokens = x->ne[1];
+  const std::int64_t tokens = scores->ne[1];
   Tensor weights = ggml_reshape_2d(context, pick(context, scores, experts), routing.used, tokens);
   if (routing.gate == Routing::Gate::softmax_of_chosen) weights = ggml_soft_max(context, weights);
   if (routing.normalises) {

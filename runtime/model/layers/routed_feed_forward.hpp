@@ -16,6 +16,9 @@ void configure_gate(Hyperparameters& model, Routing::Gate usual);
 // sways the choice but not the weights.
 ExpertChoice choose_experts(LayerBuilder& b, Tensor x);
 
+// Likewise, from what the router has put out.
+ExpertChoice choose_by_scores(LayerBuilder& b, Tensor scores);
+
 // The weighted sum of the chosen experts, resident or paged as the layer's place says.
 Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
                    const FeedForwardStyle& style = {});
