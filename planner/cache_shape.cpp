@@ -191,6 +191,14 @@ std::int64_t indexer_width(const Layer& layer) {
          2 * layer.outputs("indexer_compressor_gate");
 }
 
+// From GLM-5.2 on, most layers reuse the picks of the last indexer before them. Its first files do
+// not list those layers, and are known by their context.
+bool shares_indexer(const Layer& layer) {
+  if (layer.metadata.get_or<std::string>("general.architecture", "") != "glm-dsa") return false;
+  if (const auto has_own = layer.count("attention.indexer.types")) return has_own == 0;
+  return layer.count("context_length") >= 1 << 20 && layer.number > 2 && layer.number % 4 != 2;
+}
+
 std::optional<CacheShape> attention_of(const Layer& layer) {
   std::optional<CacheShape> shape;
   if (const std::int64_t latent = layer.outputs("attn_kv_a_mqa"); latent > 0) {
@@ -198,7 +206,7 @@ std::optional<CacheShape> attention_of(const Layer& layer) {
   }
   if (!shape) shape = attention_from_metadata(layer);
   if (!shape) shape = attention_from_shapes(layer);
-  if (shape) shape->key_width += indexer_width(layer);
+  if (shape && !shares_indexer(layer)) shape->key_width += indexer_width(layer);
   return shape;
 }
 
@@ -260,6 +268,10 @@ std::vector<std::optional<CacheShape>> cache_shapes(const TensorIndex& index) {
   std::vector<std::optional<CacheShape>> shapes(blocks.layers.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = shape_of(layer(i));
   if (!shapes.empty()) mark_borrowers(shapes, layer(0));
+  for (std::size_t i = 1; i < shapes.size(); ++i) {
+    if (shapes[i] && shapes[i - 1] && shares_indexer(layer(i)))
+      shapes[i]->picked_by = shapes[i - 1]->picked_by.value_or(i - 1);
+  }
 
   // Hybrid models give feed-forward networks layers of their own. A listing with nothing else is
   // more likely incomplete, and stays unknown.

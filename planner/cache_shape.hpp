@@ -28,6 +28,12 @@ struct CacheShape {
   // The layer whose cache this one reads. A device that lacks that layer keeps a copy of its cache.
   std::optional<int> borrowed_from;
 
+  // The layer whose indexer picks the tokens that this one attends to. Both must be on one node.
+  std::optional<int> picked_by;
+
+  // The first layer that must be on this one's node.
+  int first_needed(int layer) const { return borrowed_from.value_or(picked_by.value_or(layer)); }
+
   // It cannot go back further than rollback_reach.
   bool forgets() const { return kind == CacheKind::windowed || state_bytes > 0; }
 

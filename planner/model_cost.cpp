@@ -145,7 +145,8 @@ CacheShape settle_cache(const std::optional<CacheShape>& known, std::size_t laye
     return {.kind = CacheKind::full,
             .state_bytes = known ? known->state_bytes : 0,
             .stated_token_bytes = *cluster.cache_bytes_per_layer_token,
-            .borrowed_from = known ? known->borrowed_from : std::nullopt};
+            .borrowed_from = known ? known->borrowed_from : std::nullopt,
+            .picked_by = known ? known->picked_by : std::nullopt};
   }
   if (known) return *known;
   if (cluster.on_unknown_cache == OnUnknownCache::ignore) return {};

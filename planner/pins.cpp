@@ -35,7 +35,7 @@ std::vector<LayerRange> unpinned_layers(const Cluster& cluster, int layer_count)
 std::vector<std::optional<int>> readers_across_cuts(const ModelCost& model) {
   std::vector<std::optional<int>> readers(model.layers.size() + 1);
   for (int layer = 0; layer < model.layer_count(); ++layer) {
-    const int owner = model.layers[layer].cache.borrowed_from.value_or(layer);
+    const int owner = model.layers[layer].cache.first_needed(layer);
     std::fill(readers.begin() + owner + 1, readers.begin() + layer + 1, layer);
   }
   return readers;

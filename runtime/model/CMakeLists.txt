@@ -16,6 +16,7 @@ baton_library(model
   layers/latent_attention.cpp
   layers/query_warmth.cpp
   layers/routed_feed_forward.cpp
+  layers/sparse_attention.cpp
   model_blocks.cpp
   model_runner.cpp
   paging/expert_cache.cpp

@@ -29,6 +29,7 @@ extern const Architecture deepseek2_architecture;
 extern const Architecture gemma3_architecture;
 extern const Architecture gemma4_architecture;
 extern const Architecture glm4moe_architecture;
+extern const Architecture glm_dsa_architecture;
 extern const Architecture gpt2_architecture;
 extern const Architecture gpt_oss_architecture;
 extern const Architecture llama_architecture;

@@ -25,6 +25,9 @@ struct GraphParts {
   Weights& weights;
   KvCache& cache;
   Tensor carried = nullptr;  // Hyperparameters::carried_width x tokens, if that is not 0
+
+  // The masks that indexers have made so far: by layer, and by a sequence's first token.
+  mutable std::map<int, std::map<int, Tensor>> picks;
 };
 
 // Where a layer's weights go.

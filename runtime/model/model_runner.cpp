@@ -13,7 +13,7 @@ namespace {
 
 // Upper bounds on the tensors of a graph, views included.
 constexpr std::size_t tensors_per_layer = 192;
-constexpr std::size_t tensors_per_layer_and_sequence = 8;
+constexpr std::size_t tensors_per_layer_and_sequence = 16;
 constexpr std::size_t tensors_per_expert_used = 2;
 
 std::size_t graph_size(const Hyperparameters& model, int layers, std::size_t sequences) {

@@ -30,10 +30,8 @@ std::vector<int> legal_cuts(const TensorIndex& index) {
   const auto shapes = cache_shapes(index);
   std::vector<int> cuts;
   for (int cut = 1; cut < std::ssize(shapes); ++cut) {
-    const auto borrows = [&](const auto& shape) {
-      return shape->borrowed_from.value_or(cut) < cut;
-    };
-    if (std::none_of(shapes.begin() + cut, shapes.end(), borrows)) cuts.push_back(cut);
+    const auto reaches_back = [&](const auto& shape) { return shape->first_needed(cut) < cut; };
+    if (std::none_of(shapes.begin() + cut, shapes.end(), reaches_back)) cuts.push_back(cut);
   }
   return cuts;
 }

@@ -137,6 +137,31 @@ Recipe mistral_large(TensorType type) {
   return r;
 }
 
+Recipe glm_dsa(TensorType type) {
+  constexpr int indexer_heads = 32;
+  constexpr int indexer_length = 64;
+  Recipe r("glm-dsa", 4, type);
+  sigmoid_routing(r);
+  r.set("attention.indexer.head_count", indexer_heads);
+  r.set("attention.indexer.key_length", indexer_length);
+  r.set("attention.indexer.top_k", 40);
+  r.set("attention.indexer.types", std::vector<std::int64_t>{1, 0, 1, 0});
+  for (int layer = 0; layer < r.layers(); ++layer) {
+    r.enter(layer);
+    latent_attention(r, query_rank);
+    split_up_projections(r);
+    feed_forward(r, layer, 8, 3);
+    if (layer > 0) r.floats("exp_probs_b.bias", {8});
+    if (layer == 1) continue;  // the last layer keeps an indexer that it does not use
+    r.matrix("indexer.attn_q_b", query_rank, std::int64_t{indexer_heads} * indexer_length);
+    r.matrix("indexer.attn_k", width, indexer_length);
+    r.norm("indexer.k_norm", indexer_length);
+    r.floats("indexer.k_norm.bias", {indexer_length});
+    r.floats("indexer.proj.weight", {width, indexer_heads});
+  }
+  return r;
+}
+
 Recipe glm4moe(TensorType type) {
   Recipe r("glm4moe", 3, type);
   sigmoid_routing(r);
@@ -188,6 +213,11 @@ std::vector<Family> latent_families() {
            deepseek_v2_lite,
            {{"expert_weights_norm", true}, {"rope.scaling.yarn_log_multiplier", 0.1}}},
           {"deepseek2-warmed", mistral_large, {{"attention.temperature_length", std::int64_t{64}}}},
+          {"glm-dsa",
+           glm_dsa,
+           {{"attention.indexer.top_k", std::int64_t{48}},
+            {"attention.indexer.types", std::vector<std::int64_t>{1, 0, 1, 1}},
+            {"rope.freq_base", 2e4}}},
           {"glm4moe",
            glm4moe,
            {{"expert_weights_scale", 1.0}, {"rope.dimension_count", std::int64_t{64}}, softmax}},

@@ -16,7 +16,7 @@ void store(LayerBuilder& b, Tensor heads, Tensor into) {
 }
 
 Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,
-                     std::size_t sequence, int first_token) {
+                     std::size_t sequence, int first_token, const Sparsity& sparsity) {
   const AttentionSettings& settings = attention_settings(b);
   const StepShape::Sequence& own = b.parts().shape.sequences[sequence];
   const CacheInputs& inputs = cache_inputs(b);
@@ -27,11 +27,19 @@ Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cach
   };
   Tensor own_queries = ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], own.count,
                                     queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
-  Tensor mixed = ggml_flash_attn_ext(
-      b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), visible_part(cache.keys),
-      visible_part(cache.values), mask, settings.scale, 0, 0);
+  Tensor keys = visible_part(cache.keys);
+  const bool is_sparse = sparsity.narrow && mask->ne[0] > sparsity.kept;
+  if (is_sparse) mask = sparsity.narrow(keys, mask, first_token);
+  if (keys->ne[0] > queries->ne[0]) {
+    keys = ggml_view_3d(b.context(), keys, queries->ne[0], keys->ne[1], keys->ne[2], keys->nb[1],
+                        keys->nb[2], 0);
+  }
+  Tensor mixed =
+      ggml_flash_attn_ext(b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), keys,
+                          visible_part(cache.values), mask, settings.scale, 0, 0);
   if (settings.has_sinks)
     ggml_flash_attn_ext_add_sinks(mixed, b.vector(b.full_name("attn_sinks"), settings.heads));
+  if (is_sparse) ggml_flash_attn_ext_set_n_kv_max(mixed, sparsity.kept);
   ggml_prec_set_acc(mixed, GGML_PREC_F32);
   return mixed;
 }
@@ -88,7 +96,7 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
                        rope.attention_factor, rope.beta_fast, rope.beta_slow);
 }
 
-Tensor attend(LayerBuilder& b, const QueryKeyValue& heads) {
+Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& sparsity) {
   const GraphParts& parts = b.parts();
   const KvCache::Layer& cache = parts.cache.layer(b.layer(), b.place().dense);
   if (!b.model().caches[b.layer()].borrowed_from) {
@@ -102,7 +110,7 @@ Tensor attend(LayerBuilder& b, const QueryKeyValue& heads) {
   }
   std::vector<Tensor> mixed;
   for (int first_token = 0; const StepShape::Sequence& sequence : parts.shape.sequences) {
-    mixed.push_back(attend_within(b, heads.queries, read, mixed.size(), first_token));
+    mixed.push_back(attend_within(b, heads.queries, read, mixed.size(), first_token, sparsity));
     first_token += sequence.count;
   }
   Tensor joined = join_sequences(b.context(), mixed);

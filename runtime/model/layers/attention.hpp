@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/model/layer_builder.hpp"
 
 namespace baton {
@@ -12,6 +14,13 @@ struct QueryKeyValue {
   Tensor values;
 };
 
+// For attention to only `kept` rows of the cache. Where a sequence has more, `narrow` gets its
+// cached keys, which may run on past the queries' length, and gives a mask that hides the rest.
+struct Sparsity {
+  int kept = 0;
+  std::function<Tensor(Tensor keys, Tensor mask, int first_token)> narrow;
+};
+
 // Throws InputError if the layer has no attention.
 const AttentionSettings& attention_settings(const LayerBuilder& b);
 
@@ -22,7 +31,7 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs);
 
 // Stores the keys and values, and attends within each sequence and the layer's window. One row for
 // each token.
-Tensor attend(LayerBuilder& b, const QueryKeyValue& heads);
+Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& sparsity = {});
 
 // attend(), the output projection and `residual`, for the wanted rows.
 Tensor attention(LayerBuilder& b, const QueryKeyValue& heads, Tensor residual);

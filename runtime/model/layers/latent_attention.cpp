@@ -67,16 +67,24 @@ Tensor into_latent(LayerBuilder& b, const Lengths& n, Tensor queries) {
 
 }  // namespace
 
-void configure_latent_attention(Hyperparameters& model) {
+void configure_latent_attention(Hyperparameters& model, std::int64_t indexer_length) {
   for (int layer = 0; layer < model.layers; ++layer) {
     if (model.caches[layer].kind != CacheKind::latent) continue;
     AttentionSettings& attention = model.attention[layer];
     const Lengths n = lengths_of({model.settings.metadata, layer}, attention);
     attention.kv_heads = 1;
-    attention.key_length = model.caches[layer].key_width;
+    attention.key_length =
+        n.latent + n.rotated + (model.caches[layer].picked_by ? 0 : indexer_length);
     attention.value_length = 0;
     attention.scale = 1 / std::sqrt(static_cast<float>(n.plain + n.rotated));
   }
+}
+
+void check_cached_part(const LayerBuilder& b, std::string_view what, std::int64_t length) {
+  const TensorType type = b.parts().workload.cache_type;
+  if (length % type.block_elements() == 0) return;
+  throw InputError("kv_dtype {} needs {} that is a multiple of {} wide, and this is {}",
+                   type.name(), what, type.block_elements(), length);
 }
 
 Tensor query_source(LayerBuilder& b, Tensor x) {
@@ -87,10 +95,7 @@ Tensor query_source(LayerBuilder& b, Tensor x) {
 QueryKeyValue project_latent(LayerBuilder& b, Tensor x, Tensor query_source) {
   ggml_context* context = b.context();
   const Lengths n = lengths_of(b);
-  if (const TensorType type = b.parts().workload.cache_type; n.latent % type.block_elements()) {
-    throw InputError("kv_dtype {} needs a latent that is a multiple of {} wide, and this is {}",
-                     type.name(), type.block_elements(), n.latent);
-  }
+  check_cached_part(b, "a latent", n.latent);
   const auto project = [&](const char* name, Tensor input, std::int64_t length,
                            std::int64_t heads) {
     return ggml_reshape_3d(context, b.linear(name, input, length * heads), length, heads, x->ne[1]);

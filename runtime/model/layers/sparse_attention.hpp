@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/model/layers/latent_attention.hpp"
+
+namespace baton {
+
+// attend() for a latent, where each token attends only to the few that the layer's indexer scores
+// highest. The indexer's key is cached at the end of the latent's row. Its queries come from
+// `query_source`, and the rest from `x`. A layer that shares an indexer takes that one's picks.
+Tensor attend_sparsely(LayerBuilder& b, QueryKeyValue heads, Tensor x, Tensor query_source);
+
+}  // namespace baton
