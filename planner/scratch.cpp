@@ -46,14 +46,20 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
     active_experts = std::max<Bytes>(active_experts, layer.expert_bytes * layer.active_fraction);
   }
 
+  // One token's experts are read while another's are computed. Each thread computes one expert, in
+  // whole huge pages, for as many as all of a step's tokens.
+  const Bytes passing_experts = 2 * active_experts;
+  const Bytes inner = model.widest_activation / std::max<Bytes>(1, model.experts_used);
+  const Bytes expert_graph = tokens * (2 * model.width + 3 * inner) * sizeof(float) + 3 * megabyte;
+
   return {.process = process_bytes + threads * thread_bytes + transit_bytes(model, workload),
           .activations = tokens * bytes_per_token + mask,
           // The graph's output and the sampler's copy of it.
           .logits = 2 * workload.logit_rows * model.vocabulary * sizeof(float),
           // Compiled kernels and the maths library's workspace.
           .gpu_runtime = 256 * megabyte,
-          // One token's experts are read while another's are computed.
-          .paging = 2 * active_experts};
+          .paging = passing_experts + threads * expert_graph,
+          .passing_experts = passing_experts};
 }
 
 }  // namespace baton

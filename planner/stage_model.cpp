@@ -159,9 +159,9 @@ Timing StageModel::time(const Layout& layout) const {
   }
   if (layout.paged == 0) return total;
 
-  // Routing is taken to be uniform, so the share that is on disk is the share of the reads.
-  const double share = 1.0 * layout.paged / experts_(layout.gpu_experts_end, end);
-  const Timing whole = paging_(layout.gpu_experts_end, end);
+  // Routing is taken to be uniform, so each byte that is on disk is read as often as any.
+  const double share = 1.0 * layout.paged / experts_(layout.layers.begin, end);
+  const Timing whole = paging_(layout.layers.begin, end);
   return total + Timing::rounded(share * whole.decode, share * whole.prefill);
 }
 
@@ -301,7 +301,7 @@ Stage StageModel::describe(const Layout& layout) const {
   if (layout.paged > 0) {
     const Bytes experts = experts_(layout.gpu_experts_end, end);
     stage.kept_share = 1.0 * (experts - layout.paged) / experts;
-    stage.expert_cache_bytes = experts - layout.paged + scratch_.paging;
+    stage.expert_cache_bytes = experts - layout.paged + scratch_.passing_experts;
   }
   for (int gpu = 0; gpu < gpu_count(); ++gpu) {
     if (!layout.uses(gpu)) continue;

@@ -223,8 +223,8 @@ ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec)
   load({}, {});
 }
 
-ModelRunner::ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec)
-    : stage_(std::make_unique<Stage>(std::move(store), spec)) {}
+ModelRunner::ModelRunner(const std::shared_ptr<WeightStore>& store, const BlockSpec& spec)
+    : stage_(std::make_unique<Stage>(store, spec)) {}
 
 ModelRunner::~ModelRunner() = default;
 

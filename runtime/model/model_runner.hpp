@@ -18,7 +18,7 @@ class ModelRunner final : public BlockRunner {
   ModelRunner(const TensorSource& source, const BlockSpec& spec);
 
   // Only declares: see ModelBlocks.
-  ModelRunner(std::shared_ptr<WeightStore> store, const BlockSpec& spec);
+  ModelRunner(const std::shared_ptr<WeightStore>& store, const BlockSpec& spec);
 
   ~ModelRunner() override;
 
