@@ -60,17 +60,30 @@ struct Layer {
   }
 };
 
-// A convolution of k taps remembers the last k - 1 inputs of each channel.
-double convolution_values(const Block& block) {
-  double values = 0;
+struct Convolution {
+  double channels = 0;
+  double values = 0;  // with k taps, it remembers the last k - 1 inputs of each channel
+};
+
+Convolution convolution_of(const Block& block) {
+  Convolution all;
   for (const char* stem :
        {"ssm_conv1d", "ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v", "shortconv.conv"}) {
     const TensorInfo* taps = block.find(stem);
     if (taps == nullptr || taps->elements() == 0) continue;
     const std::int64_t channels = taps->elements() / taps->dim(0);
-    values += taps->elements() - channels;
+    all.channels += channels;
+    all.values += taps->elements() - channels;
   }
-  return values;
+  return all;
+}
+
+// What a token gives a gated delta layer's recurrence: the convolution's inputs, a rate for each
+// head, and a decay for each head or channel. 0 for other layers.
+double delta_inputs(const Layer& layer) {
+  const std::int64_t heads = layer.outputs("ssm_beta") + layer.outputs("ssm_ba") / 2;
+  if (heads == 0) return 0;
+  return convolution_of(layer.block).channels + heads + std::max(heads, layer.outputs("ssm_f_b"));
 }
 
 // Mamba 2 and gated delta networks keep a key's worth of state for each value that they put out.
@@ -95,9 +108,9 @@ std::optional<double> state_values(const Layer& layer) {
            std::max<std::int64_t>(1, layer.count("attention.head_count").value_or(1));
   }
   if (layer.block.has_prefix("shortconv.")) return 0;
-  if (const auto head = layer.count("wkv.head_size")) {
+  if (const auto head = layer.count("wkv.head_size").value_or(0); head > 0) {
     const double width = layer.count("embedding_length").value_or(0);
-    return width * (*head + layer.count("token_shift_count").value_or(2));
+    return width * (head + layer.count("token_shift_count").value_or(2));
   }
   const TensorInfo* decay = layer.block.find("ssm_a");
   if (layer.block.find("ssm_conv1d_k") && decay != nullptr && decay->elements() > 0) {
@@ -215,12 +228,18 @@ std::optional<CacheShape> shape_of(const Layer& layer) {
   const auto state = layer.is_recurrent() ? state_values(layer) : 0.0;
   if (!shape || !state) return std::nullopt;
 
-  const double values = *state + (layer.is_recurrent() ? convolution_values(layer.block) : 0);
+  const double values = *state + (layer.is_recurrent() ? convolution_of(layer.block).values : 0);
   if (std::max(shape->key_width, shape->value_width) > max_width || values > max_state_values) {
     throw InputError("layer {}'s cache is beyond the limit of {} values a token and {} of state",
                      layer.number, max_width, format_bytes(max_state_values * sizeof(float)));
   }
   shape->state_bytes = static_cast<Bytes>(values) * sizeof(float);
+  if (const double inputs = delta_inputs(layer); inputs > 0) {
+    const double kept = recurrent_states * *state + recurrent_rows * inputs;
+    shape->rollback_bytes = static_cast<Bytes>(std::clamp<double>(
+                                kept - values, 0, recurrent_rows * max_state_values)) *
+                            sizeof(float);
+  }
   return shape;
 }
 
@@ -256,7 +275,7 @@ std::int64_t CacheShape::tokens_kept(const Workload& workload) const {
 
 Bytes CacheShape::bytes(const Workload& workload) const {
   if (borrowed_from) return 0;
-  return (tokens_kept(workload) * token_bytes(workload.cache_type) + state_bytes) *
+  return (tokens_kept(workload) * token_bytes(workload.cache_type) + state_bytes + rollback_bytes) *
          workload.streams;
 }
 

@@ -15,6 +15,12 @@ enum class CacheKind { none, full, windowed, latent, recurrent };
 // 0.
 inline constexpr int rollback_reach = 64;
 
+// To go back, a gated delta layer keeps its state at three positions, and a ring of its inputs: for
+// two reaches, and for the positions before them that its convolution may read.
+inline constexpr int recurrent_states = 3;
+inline constexpr int recurrent_lead = 7;
+inline constexpr int recurrent_rows = 2 * rollback_reach + recurrent_lead;
+
 // What one layer remembers of a stream. The planner prices this and the runtime allocates from it,
 // so that the two cannot drift.
 struct CacheShape {
@@ -23,6 +29,7 @@ struct CacheShape {
   std::int64_t value_width = 0;  // values a token, over all heads
   std::int64_t window = 0;       // tokens a windowed layer looks back
   Bytes state_bytes = 0;         // a stream's fixed state
+  Bytes rollback_bytes = 0;      // what a stream keeps besides, to restore an earlier state
   Bytes stated_token_bytes = 0;  // a cluster file's figure, given in place of the widths
 
   // The layer whose cache this one reads. A device that lacks that layer keeps a copy of its cache.

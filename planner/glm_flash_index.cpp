@@ -35,6 +35,7 @@ void add_delta_attention(const Adder& add) {
     add(fmt::format("ssm_{}_b", gate), {128, inner}, "Q8_0");
   }
   add("ssm_a", {heads}, "F32");
+  add("ssm_beta", {width, heads}, "Q8_0");
   add("attn_output", {inner, width}, "Q5_K");
 }
 

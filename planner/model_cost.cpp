@@ -144,6 +144,7 @@ CacheShape settle_cache(const std::optional<CacheShape>& known, std::size_t laye
   if (cluster.cache_bytes_per_layer_token && grows) {
     return {.kind = CacheKind::full,
             .state_bytes = known ? known->state_bytes : 0,
+            .rollback_bytes = known ? known->rollback_bytes : 0,
             .stated_token_bytes = *cluster.cache_bytes_per_layer_token,
             .borrowed_from = known ? known->borrowed_from : std::nullopt,
             .picked_by = known ? known->picked_by : std::nullopt};

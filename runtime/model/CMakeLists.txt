@@ -7,12 +7,15 @@ baton_library(model
   architectures/gpt_oss.cpp
   architectures/llama.cpp
   architectures/minimax_m2.cpp
+  architectures/qwen35.cpp
+  delta_rule.cpp
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp
   layers/attention.cpp
   layers/expert_network.cpp
   layers/feed_forward.cpp
+  layers/gated_delta.cpp
   layers/latent_attention.cpp
   layers/query_warmth.cpp
   layers/routed_feed_forward.cpp
@@ -21,6 +24,8 @@ baton_library(model
   model_runner.cpp
   paging/expert_cache.cpp
   paging/paged_experts.cpp
+  recurrent_cache.cpp
+  recurrent_state.cpp
   seeded_model.cpp
   settings.cpp
   step_inputs.cpp

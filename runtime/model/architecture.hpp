@@ -38,6 +38,9 @@ extern const Architecture mistral3_architecture;
 extern const Architecture qwen2_architecture;
 extern const Architecture qwen3_architecture;
 extern const Architecture qwen3moe_architecture;
+extern const Architecture qwen35_architecture;
+extern const Architecture qwen35moe_architecture;
+extern const Architecture qwen3next_architecture;
 
 // Throws InputError, listing those there are.
 const Architecture& find_architecture(const Metadata& metadata);

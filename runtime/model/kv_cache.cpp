@@ -34,6 +34,14 @@ void move_span(Copy copy_2d, const KvCache::Layer& layer, const CacheSpan& span,
 
 }  // namespace
 
+void check_span(const CacheSpan& span, const Workload& workload) {
+  if (span.slot < 0 || span.slot >= workload.streams || span.begin < 0 || span.begin > span.end ||
+      span.end > workload.context) {
+    throw Error("positions {}:{} of stream {} do not fit {} streams of context {}", span.begin,
+                span.end, span.slot, workload.streams, workload.context);
+  }
+}
+
 const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
   if (const auto known = layers_.find(number); known != layers_.end()) return known->second.tensors;
   const CacheShape& shape = model_.caches[number];
@@ -119,11 +127,7 @@ std::optional<std::vector<int>> KvCache::checkpoints(int slot) const {
 void KvCache::check(const CacheSpan& span) const {
   if (!layers_.contains(span.layer) && !borrowers_.contains(span.layer))
     throw Error("this block has no cache for layer {}", span.layer);
-  if (span.slot < 0 || span.slot >= workload_.streams || span.begin < 0 || span.begin > span.end ||
-      span.end > workload_.context) {
-    throw Error("positions {}:{} of stream {} do not fit {} streams of context {}", span.begin,
-                span.end, span.slot, workload_.streams, workload_.context);
-  }
+  check_span(span, workload_);
 }
 
 std::vector<std::byte> KvCache::save(const CacheSpan& span) const {

@@ -10,6 +10,9 @@
 
 namespace baton {
 
+// Throws Error unless the span is within the workload's streams and context.
+void check_span(const CacheSpan& span, const Workload& workload);
+
 // The keys and values of a stage's layers. Each stream has a slot of n = tokens_kept() rows, and
 // position p of slot s is row s * n + p % n. So a windowed layer's slot is a ring, any other's is
 // contiguous in each head, and neither needs a map.

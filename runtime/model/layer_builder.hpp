@@ -10,6 +10,7 @@
 namespace baton {
 
 class PagedExperts;
+class RecurrentCache;
 
 // A node of the graph under construction. Activations have one row for each token.
 using Tensor = ggml_tensor*;
@@ -24,6 +25,7 @@ struct GraphParts {
   const StepInputs& inputs;
   Weights& weights;
   KvCache& cache;
+  RecurrentCache& recurrent;
   Tensor carried = nullptr;  // Hyperparameters::carried_width x tokens, if that is not 0
 
   // The masks that indexers have made so far: by layer, and by a sequence's first token.

@@ -7,6 +7,7 @@
 #include "planner/requantise.hpp"
 #include "runtime/model/architecture.hpp"
 #include "runtime/model/paging/paged_experts.hpp"
+#include "runtime/model/recurrent_cache.hpp"
 
 namespace baton {
 namespace {
@@ -14,10 +15,13 @@ namespace {
 // Upper bounds on the tensors of a graph, views included.
 constexpr std::size_t tensors_per_layer = 192;
 constexpr std::size_t tensors_per_layer_and_sequence = 16;
+constexpr std::size_t tensors_per_recurrence = 96;
 constexpr std::size_t tensors_per_expert_used = 2;
 
 std::size_t graph_size(const Hyperparameters& model, int layers, std::size_t sequences) {
-  return (layers + 1) * (tensors_per_layer + tensors_per_layer_and_sequence * sequences +
+  const bool recurs = std::ranges::count(model.caches, CacheKind::recurrent, &CacheShape::kind) > 0;
+  const std::size_t per_sequence = recurs ? tensors_per_recurrence : tensors_per_layer_and_sequence;
+  return (layers + 1) * (tensors_per_layer + per_sequence * sequences +
                          tensors_per_expert_used * model.routing.used);
 }
 
@@ -73,6 +77,7 @@ class ModelRunner::Stage {
         spec_(std::move(spec)),
         weights_(store, rung_of(spec_)),
         cache_(model_, spec_.workload),
+        recurrent_(model_, spec_.workload),
         pager_(*store->source) {
     const LayerRange layers = spec_.layers;
     if (spec_.layer_devices.empty()) spec_.layer_devices.assign(std::max(0, layers.size()), "cpu");
@@ -94,6 +99,7 @@ class ModelRunner::Stage {
     weights_.load(spec_.threads, stop, progress);
     pager_.load(spec_.expert_cache_bytes, spec_.threads, stop, progress);
     cache_.allocate();
+    recurrent_.allocate();
     std::vector<ggml_backend_t> handles;
     handles.reserve(backends_.size());
     for (const Backend& each : backends_) handles.push_back(each.get());
@@ -118,6 +124,7 @@ class ModelRunner::Stage {
     }
     graph_->inputs.fill(batch, hidden);
     cache_.note(batch);
+    recurrent_.begin_step(batch);
     if (ggml_backend_sched_graph_compute(scheduler_.get(), graph_->nodes) != GGML_STATUS_SUCCESS) {
       fail("compute a step");
     }
@@ -129,6 +136,7 @@ class ModelRunner::Stage {
   const Weights& weights() const { return weights_; }
   const PagedExperts& pager() const { return pager_; }
   KvCache& cache() { return cache_; }
+  RecurrentCache& recurrent() { return recurrent_; }
 
  private:
   [[noreturn]] static void fail(std::string_view what) {
@@ -159,8 +167,8 @@ class ModelRunner::Stage {
   Graph build(const StepShape& shape) {
     Graph graph(shape, graph_size(model_, spec_.layers.size(), shape.sequences.size()), model_,
                 spec_);
-    GraphParts parts{*graph.context, *graph.nodes, model_,   spec_.workload,
-                     shape,          graph.inputs, weights_, cache_};
+    GraphParts parts{*graph.context, *graph.nodes, model_, spec_.workload, shape,
+                     graph.inputs,   weights_,     cache_, recurrent_};
     Tensor x = graph.inputs.hidden;
     if (embeds(spec_.role)) {
       LayerBuilder builder(parts, -1, {backend("cpu")});
@@ -212,6 +220,7 @@ class ModelRunner::Stage {
   std::list<Backend> backends_;
   Weights weights_;
   KvCache cache_;
+  RecurrentCache recurrent_;
   PagedExperts pager_;
   std::optional<Graph> graph_;  // the last step's
   ggml_backend_sched_ptr scheduler_;
@@ -242,29 +251,39 @@ std::span<const float> ModelRunner::forward(const Batch& batch, std::span<const 
   return loaded_stage().forward(batch, hidden);
 }
 
-void ModelRunner::copy_prefix(const PrefixCopy& copy) { loaded_stage().cache().copy_prefix(copy); }
+void ModelRunner::copy_prefix(const PrefixCopy& copy) {
+  loaded_stage().cache().copy_prefix(copy);
+  stage_->recurrent().copy_prefix(copy);
+}
 
 std::optional<Bytes> ModelRunner::cache_bytes_per_token() const {
-  return stage_->cache().bytes_per_token();
+  return stage_->cache().bytes_per_token() + stage_->recurrent().bytes_per_token();
 }
 
 std::vector<std::byte> ModelRunner::save_cache(const CacheSpan& span) {
-  return loaded_stage().cache().save(span);
+  RecurrentCache& recurrent = loaded_stage().recurrent();
+  return recurrent.holds(span.layer) ? recurrent.save(span) : stage_->cache().save(span);
 }
 
 void ModelRunner::restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) {
-  loaded_stage().cache().restore(span, bytes);
+  RecurrentCache& recurrent = loaded_stage().recurrent();
+  recurrent.holds(span.layer) ? recurrent.restore(span, bytes)
+                              : stage_->cache().restore(span, bytes);
 }
 
 std::optional<std::vector<int>> ModelRunner::checkpoints(int slot) const {
-  return stage_->cache().checkpoints(slot);
+  // No architecture has both recurrent and windowed layers.
+  const auto recurrent = stage_->recurrent().checkpoints(slot);
+  return recurrent ? recurrent : stage_->cache().checkpoints(slot);
 }
 
 PagingCounts ModelRunner::paging() const { return stage_->pager().counts(); }
 
 Bytes ModelRunner::weight_bytes() const { return stage_->weights().bytes(); }
 
-Bytes ModelRunner::cache_bytes() const { return stage_->cache().bytes(); }
+Bytes ModelRunner::cache_bytes() const {
+  return stage_->cache().bytes() + stage_->recurrent().bytes();
+}
 
 void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
   for (const Token token : tokens) {

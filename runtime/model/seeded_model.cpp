@@ -83,10 +83,12 @@ void SeededModel::write(const std::filesystem::path& path, const TensorIndex& co
     const bool is_matrix = tensor.dims.size() > 1;
     const float centre = is_matrix || tensor.name.ends_with(".bias") ? 0 : 1;
     const float spread = is_matrix ? std::sqrt(3.0F / static_cast<float>(tensor.dims[0])) : 0.5F;
+    // A recurrent state must fade, and slowly enough that early tokens still show.
+    const float gain = tensor.name.ends_with(".ssm_a") ? -0.02F : 1;
     std::vector<float> row(tensor.dims[0]);
     for (std::int64_t r = 0; r < tensor.elements() / tensor.dim(0); ++r) {
       for (float& value : row) {
-        value = centre + spread * (static_cast<float>(random() >> 8) * 0x1p-23F - 1);
+        value = gain * (centre + spread * (static_cast<float>(random() >> 8) * 0x1p-23F - 1));
       }
       writer.append_rows(row);
     }

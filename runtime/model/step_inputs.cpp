@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/model/recurrent_state.hpp"
+
 namespace baton {
 namespace {
 
@@ -70,6 +72,8 @@ StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64
     : tokens(input(context, GGML_TYPE_I32, shape.tokens)),
       hidden(input(context, GGML_TYPE_F32, width, shape.tokens)),
       positions(input(context, GGML_TYPE_I32, shape.tokens)),
+      ring_rows(input(context, GGML_TYPE_I32,
+                      shape.tokens + recurrent_lead * std::ssize(shape.sequences))),
       output_rows(input(context, GGML_TYPE_I32, shape.outputs)) {
   for (const CacheShape& layer : layers) {
     if (layer.key_width == 0 || caches.contains(layer.window)) continue;
@@ -85,8 +89,11 @@ StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64
 
 void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) const {
   std::vector<std::int32_t> position_of;
+  std::vector<std::int32_t> ring_row_of;
   std::vector<std::int32_t> wanted;
   for (const Run& run : batch.runs) {
+    for (int i = -recurrent_lead; i < run.count; ++i)
+      ring_row_of.push_back(RecurrentState::row_of(run.position + i));
     for (int i = 0; i < run.count; ++i) {
       if (i >= run.count - run.outputs) wanted.push_back(static_cast<int>(position_of.size()));
       position_of.push_back(run.position + i);
@@ -95,6 +102,7 @@ void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) co
   set(tokens, batch.tokens);
   set(hidden, hidden_rows);
   set(positions, position_of);
+  set(ring_rows, ring_row_of);
   set(output_rows, wanted);
   for (const auto& [window, cache] : caches) fill_cache(cache, window, batch);
 }

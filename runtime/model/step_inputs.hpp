@@ -48,7 +48,8 @@ struct StepInputs {
   ggml_tensor* tokens;
   ggml_tensor* hidden;
   ggml_tensor* positions;
-  ggml_tensor* output_rows;                    // which tokens reach the head
+  ggml_tensor* ring_rows;    // for each sequence, as RecurrentState::run() takes them
+  ggml_tensor* output_rows;  // which tokens reach the head
   std::map<std::int64_t, CacheInputs> caches;  // by CacheShape::window
 };
 

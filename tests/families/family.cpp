@@ -70,6 +70,7 @@ const std::vector<Family>& families() {
     for (const auto list : {
              latent_families,
              llama_families,
+             qwen35_families,
              window_families,
          }) {
       for (Family& family : list()) joined.push_back(std::move(family));

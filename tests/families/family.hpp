@@ -67,6 +67,7 @@ std::vector<Token> family_prompt();
 
 std::vector<Family> latent_families();
 std::vector<Family> llama_families();
+std::vector<Family> qwen35_families();
 std::vector<Family> window_families();
 
 }  // namespace baton::testing

@@ -47,8 +47,10 @@ TEST_CASE("the GLM shape has 45 layers, 11 latent caches and 143 MB of recurrent
   for (int i = 0; i < 45; ++i) {
     const CacheShape& cache = model.layers[i].cache;
     CHECK(cache.kind == (i % 4 == 3 ? CacheKind::latent : CacheKind::recurrent));
+    CHECK(cache.state_bytes == (i % 4 == 3 ? 0 : (64 * 128 * 128 + 3 * 3 * 8192) * 4));
+    const int with_rollback = 3 * 64 * 128 * 128 + 135 * (3 * 8192 + 8192 + 64);
     CHECK(cache.bytes({.context = 1000}) ==
-          (i % 4 == 3 ? 1000 * (512 + 3 * 128) * 2 : (64 * 128 * 128 + 3 * 3 * 8192) * 4));
+          (i % 4 == 3 ? 1000 * (512 + 3 * 128) * 2 : with_rollback * 4));
   }
 }
 
