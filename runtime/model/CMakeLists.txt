@@ -3,6 +3,7 @@ baton_library(model
   architectures/deepseek2.cpp
   architectures/gemma.cpp
   architectures/glm4moe.cpp
+  architectures/glm5_next.cpp
   architectures/gpt2.cpp
   architectures/gpt_oss.cpp
   architectures/llama.cpp
@@ -16,6 +17,7 @@ baton_library(model
   layers/expert_network.cpp
   layers/feed_forward.cpp
   layers/gated_delta.cpp
+  layers/hyper_connections.cpp
   layers/latent_attention.cpp
   layers/query_warmth.cpp
   layers/routed_feed_forward.cpp

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string_view>
 
 #include "runtime/model/layer_builder.hpp"
@@ -15,20 +17,22 @@ struct Architecture {
   // Changes what the common settings do not say, and refuses what the family does not implement.
   void (*configure)(Hyperparameters&) = [](Hyperparameters&) {};
 
-  // A row is the hidden state and then Hyperparameters::carried_width more values.
+  // A row is the residual streams and then Hyperparameters::carried_width more values.
   Tensor (*embed)(LayerBuilder&) = [](LayerBuilder& b) { return b.token_embedding(); };
   Tensor (*head)(LayerBuilder&, Tensor hidden) = [](LayerBuilder& b, Tensor hidden) {
     return b.logits(b.rms_norm("output_norm", hidden));
   };
 
-  CacheKind other_cache = CacheKind::full;  // that its layers may have, besides a full one
-  bool shares_caches = false;               // whether a layer may read an earlier one's
+  std::array<std::optional<CacheKind>, 2>
+      other_caches;            // that its layers may have, besides a full one
+  bool shares_caches = false;  // whether a layer may read an earlier one's
 };
 
 extern const Architecture deepseek2_architecture;
 extern const Architecture gemma3_architecture;
 extern const Architecture gemma4_architecture;
 extern const Architecture glm4moe_architecture;
+extern const Architecture glm5_next_architecture;
 extern const Architecture glm_dsa_architecture;
 extern const Architecture gpt2_architecture;
 extern const Architecture gpt_oss_architecture;

@@ -27,6 +27,19 @@ Tensor repeat_each(ggml_context* context, Tensor heads, std::int64_t times) {
   return ggml_reshape_3d(context, repeated, length, times * count, tokens);
 }
 
+// `series` has a row for each channel.
+Tensor convolve(ggml_context* context, Tensor series, const std::vector<Tensor>& runs) {
+  Tensor all = nullptr;
+  for (Tensor taps : runs) {
+    const std::int64_t channels = ggml_nrows(taps);
+    Tensor run = ggml_ssm_conv(
+        context, some_rows(context, series, all != nullptr ? all->ne[0] : 0, channels),
+        ggml_reshape_2d(context, taps, taps->ne[0], channels));
+    all = all != nullptr ? ggml_concat(context, all, run, 0) : run;
+  }
+  return all;
+}
+
 }  // namespace
 
 Tensor some_rows(ggml_context* context, Tensor all, std::int64_t first, std::int64_t count) {
@@ -49,7 +62,7 @@ DeltaRule::Result DeltaRule::apply(ggml_context* context, const Inputs& inputs,
   };
   Tensor series = ggml_concat(context, ggml_transpose(context, inputs.earlier),
                               ggml_transpose(context, inputs.mixed), 0);
-  Tensor mixed = ggml_silu(context, ggml_ssm_conv(context, series, taps));
+  Tensor mixed = ggml_silu(context, convolve(context, series, taps));
   Tensor both = unit_length(context, heads(mixed, mixed->nb[1], 0, 2 * key_heads), epsilon);
   if (sharing == Sharing::in_groups && key_heads < value_heads)
     both = repeat_each(context, both, value_heads / key_heads);

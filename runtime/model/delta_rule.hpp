@@ -3,6 +3,7 @@
 #include <ggml.h>
 
 #include <cstdint>
+#include <vector>
 
 namespace baton {
 
@@ -30,7 +31,7 @@ struct DeltaRule {
   Sharing sharing = Sharing::in_turn;
   bool decays_by_channel = false;
   float epsilon = 0;
-  ggml_tensor* taps = nullptr;  // taps x channels()
+  std::vector<ggml_tensor*> taps;  // for runs of the channels, in order: taps x a run
 
   std::int64_t channels() const { return (2 * key_heads + value_heads) * head_length; }
   std::int64_t decay_width() const { return value_heads * (decays_by_channel ? head_length : 1); }

@@ -1,5 +1,6 @@
 #include "runtime/model/hyperparameters.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/model/architecture.hpp"
@@ -17,6 +18,8 @@ std::string key_for(CacheKind kind, const Settings& settings, const std::string&
 
 RopeSettings read_rope(const Settings& settings, std::int64_t key_length, CacheKind kind) {
   const std::string dims = key_for(kind, settings, "rope.dimension_count");
+  if (kind == CacheKind::latent && settings.has(dims) && settings.count_or_zero(dims) == 0)
+    return {};
   RopeSettings rope{.dims = static_cast<int>(settings.count(dims, key_length))};
   if (rope.dims > key_length || rope.dims % 2 != 0)
     settings.refuse(dims, "is odd or larger than a head");
@@ -96,7 +99,8 @@ Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture&
     const CacheKind kind = shape ? shape->kind : CacheKind::full;
     attention.push_back(kind != CacheKind::recurrent ? read_attention(own, width, kind)
                                                      : AttentionSettings{});
-    if (!shape || (shape->kind != CacheKind::full && shape->kind != architecture.other_cache)) {
+    if (!shape || (shape->kind != CacheKind::full &&
+                   std::ranges::count(architecture.other_caches, kind) == 0)) {
       throw InputError("cannot run this model: layer {} has a kind of attention that {} lacks",
                        own.layer, architecture.name);
     }

@@ -13,7 +13,7 @@ struct Architecture;
 
 // The arguments of ggml_rope_ext.
 struct RopeSettings {
-  int dims = 0;
+  int dims = 0;  // 0 for a latent with no rotated part
   int original_context = 0;
   float base = 10000;
   float frequency_scale = 1;
@@ -53,10 +53,14 @@ struct Hyperparameters {
   // Throws InputError naming a key that is missing, out of range or not implemented.
   Hyperparameters(const TensorSource& source, const Architecture& architecture);
 
+  // Of a row that passes from stage to stage.
+  std::int64_t hop_width() const { return residual_streams * width + carried_width; }
+
   Settings settings;  // for what only one architecture has
   int layers = 0;     // without those for multi-token prediction, which are never run
   std::int64_t width = 0;
-  std::int64_t carried_width = 0;  // values a token that the embedding sends on to every layer
+  std::int64_t residual_streams = 1;  // hidden states of that width, side by side in a row
+  std::int64_t carried_width = 0;     // values a token that the embedding sends on to every layer
   std::int64_t vocabulary = 0;
   float norm_epsilon = 0;
   Routing routing;

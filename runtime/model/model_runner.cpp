@@ -13,9 +13,9 @@ namespace baton {
 namespace {
 
 // Upper bounds on the tensors of a graph, views included.
-constexpr std::size_t tensors_per_layer = 192;
+constexpr std::size_t tensors_per_layer = 256;
 constexpr std::size_t tensors_per_layer_and_sequence = 16;
-constexpr std::size_t tensors_per_recurrence = 96;
+constexpr std::size_t tensors_per_recurrence = 128;
 constexpr std::size_t tensors_per_expert_used = 2;
 
 std::size_t graph_size(const Hyperparameters& model, int layers, std::size_t sequences) {
@@ -55,7 +55,7 @@ struct Graph {
       : shape(step_shape),
         context(new_tensor_context(size)),
         nodes(ggml_new_graph_custom(context.get(), size, false)),
-        inputs(*context, shape, model.width + model.carried_width,
+        inputs(*context, shape, model.hop_width(),
                std::span(model.caches).subspan(spec.layers.begin, spec.layers.size()),
                spec.workload) {}
 
@@ -175,8 +175,9 @@ class ModelRunner::Stage {
       x = architecture_.embed(builder);
     }
     if (model_.carried_width > 0) {
-      parts.carried = columns(parts.context, x, model_.width, model_.carried_width);
-      x = columns(parts.context, x, 0, model_.width);
+      const std::int64_t own = model_.hop_width() - model_.carried_width;
+      parts.carried = columns(parts.context, x, own, model_.carried_width);
+      x = columns(parts.context, x, 0, own);
     }
     for (int layer = spec_.layers.begin; layer < spec_.layers.end; ++layer) {
       LayerBuilder builder(parts, layer, place_of(layer));
@@ -198,8 +199,7 @@ class ModelRunner::Stage {
   void check_input(const Batch& batch, std::span<const float> hidden) const {
     check_batch(batch, spec_.workload);
     check_tokens(batch.tokens, model_.vocabulary);
-    const std::size_t expected =
-        embeds(spec_.role) ? 0 : batch.tokens.size() * (model_.width + model_.carried_width);
+    const std::size_t expected = embeds(spec_.role) ? 0 : batch.tokens.size() * model_.hop_width();
     if (hidden.size() != expected) {
       throw Error("got {} hidden values where {} belong", hidden.size(), expected);
     }

@@ -13,7 +13,7 @@ using Tensor = ggml_tensor*;
 
 constexpr int positions_held = recurrent_rows - recurrent_lead;
 constexpr int replayed_at_once = 32;  // bounds the scratch memory
-constexpr std::size_t replay_tensors = 64;
+constexpr std::size_t replay_tensors = 96;
 
 // Opens what save() gives. A checkpoint and the rows that lead to it follow if `first` is not the
 // span's begin, and then the rows from `first` to `last`.
@@ -99,7 +99,7 @@ void RecurrentState::replay(State& state, int count) {
   const ggml_context_ptr owner = new_tensor_context(replay_tensors);
   ggml_context* context = owner.get();
   ggml_cgraph* graph = ggml_new_graph_custom(context, replay_tensors, false);
-  const auto lead = static_cast<int>(recurrence_.rule.taps->ne[0] - 1);
+  const auto lead = static_cast<int>(recurrence_.rule.taps.front()->ne[0] - 1);
   const DeltaRule::Inputs inputs =
       split(context, unwound(context, ring_, state.position - lead, lead),
             unwound(context, ring_, state.position, count));
@@ -146,7 +146,7 @@ void RecurrentState::begin_run(int position, int count) {
 std::vector<Tensor> RecurrentState::run(ggml_context* context, ggml_cgraph& graph,
                                         const DeltaRule::Inputs& inputs, Tensor rows) const {
   const DeltaRule& rule = recurrence_.rule;
-  const std::int64_t lead = rule.taps->ne[0] - 1;
+  const std::int64_t lead = rule.taps.front()->ne[0] - 1;
   const auto rows_from = [&](std::int64_t first, std::int64_t count) {
     return some_columns(context, rows, recurrent_lead + first, count);
   };

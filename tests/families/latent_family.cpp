@@ -7,9 +7,11 @@ constexpr int width = Recipe::width;
 constexpr int heads = 4;
 constexpr int latent = 96;
 constexpr int query_rank = 160;
-constexpr int rotated = 32;
+constexpr int usual_rotated = 32;
 constexpr int plain = 64;
 constexpr int value = 32;
+constexpr int indexer_heads = 32;
+constexpr int indexer_length = 64;
 constexpr int inner = 64;  // of an expert
 
 enum class Experts { separate, fused };
@@ -59,12 +61,12 @@ void yarn(Recipe& r, double multiplier) {
   r.set("rope.scaling.yarn_log_multiplier", Metadata::Value(multiplier));
 }
 
-void latent_attention(Recipe& r, int rank_of_queries) {
+void latent_attention(Recipe& r, int rank_of_queries, int rotated = usual_rotated) {
   r.set("attention.q_lora_rank", rank_of_queries);
   r.set("attention.kv_lora_rank", latent);
   r.set("rope.dimension_count", rotated);
   r.norm("attn_norm");
-  constexpr int queries = heads * (plain + rotated);
+  const int queries = heads * (plain + rotated);
   if (rank_of_queries > 0) {
     r.matrix("attn_q_a", width, rank_of_queries);
     r.norm("attn_q_a_norm", rank_of_queries);
@@ -78,7 +80,7 @@ void latent_attention(Recipe& r, int rank_of_queries) {
   r.norm("ffn_norm");
 }
 
-void split_up_projections(Recipe& r) {
+void split_up_projections(Recipe& r, int rotated = usual_rotated) {
   r.set("attention.head_count_kv", 1);
   r.set("attention.key_length", latent + rotated);
   r.set("attention.value_length", latent);
@@ -110,7 +112,7 @@ Recipe deepseek_v2_lite(TensorType type) {
   Recipe r("deepseek2", 3, type);
   yarn(r, 0.0707);
   r.set("attention.head_count_kv", heads);
-  r.set("attention.key_length", plain + rotated);
+  r.set("attention.key_length", plain + usual_rotated);
   r.set("attention.value_length", value);
   for (int layer = 0; layer < r.layers(); ++layer) {
     r.enter(layer);
@@ -137,14 +139,20 @@ Recipe mistral_large(TensorType type) {
   return r;
 }
 
-Recipe glm_dsa(TensorType type) {
-  constexpr int indexer_heads = 32;
-  constexpr int indexer_length = 64;
-  Recipe r("glm-dsa", 4, type);
-  sigmoid_routing(r);
+void indexer(Recipe& r) {
   r.set("attention.indexer.head_count", indexer_heads);
   r.set("attention.indexer.key_length", indexer_length);
   r.set("attention.indexer.top_k", 40);
+  r.matrix("indexer.attn_q_b", query_rank, std::int64_t{indexer_heads} * indexer_length);
+  r.matrix("indexer.attn_k", width, indexer_length);
+  r.norm("indexer.k_norm", indexer_length);
+  r.floats("indexer.k_norm.bias", {indexer_length});
+  r.floats("indexer.proj.weight", {width, indexer_heads});
+}
+
+Recipe glm_dsa(TensorType type) {
+  Recipe r("glm-dsa", 4, type);
+  sigmoid_routing(r);
   r.set("attention.indexer.types", std::vector<std::int64_t>{1, 0, 1, 0});
   for (int layer = 0; layer < r.layers(); ++layer) {
     r.enter(layer);
@@ -152,13 +160,76 @@ Recipe glm_dsa(TensorType type) {
     split_up_projections(r);
     feed_forward(r, layer, 8, 3);
     if (layer > 0) r.floats("exp_probs_b.bias", {8});
-    if (layer == 1) continue;  // the last layer keeps an indexer that it does not use
-    r.matrix("indexer.attn_q_b", query_rank, std::int64_t{indexer_heads} * indexer_length);
-    r.matrix("indexer.attn_k", width, indexer_length);
-    r.norm("indexer.k_norm", indexer_length);
-    r.floats("indexer.k_norm.bias", {indexer_length});
-    r.floats("indexer.proj.weight", {width, indexer_heads});
+    if (layer != 1) indexer(r);  // the last layer keeps one that it does not use
   }
+  return r;
+}
+
+void channel_delta_attention(Recipe& r) {
+  constexpr int length = 32;
+  constexpr int channels = heads * length;
+  r.set("kda.head_dim", length);
+  r.set("ssm.conv_kernel", 4);
+  for (const std::string part : {"q", "k", "v"}) {
+    r.matrix("attn_" + part, width, channels);
+    r.floats("ssm_conv1d_" + part + ".weight", {4, 1, channels});
+  }
+  for (const std::string gate : {"ssm_f", "ssm_g"}) {
+    r.matrix(gate + "_a", width, length);
+    r.matrix(gate + "_b", length, channels);
+  }
+  r.matrix("ssm_beta", width, heads);
+  r.floats("ssm_a", {heads});
+  r.floats("ssm_dt.bias", {channels});
+  r.norm("ssm_norm", length);
+  r.matrix("attn_output", channels, width);
+  for (const char* name : {"attn_norm", "ffn_norm"}) r.norm(name);
+}
+
+Recipe glm5_next(TensorType type) {
+  constexpr int pool = 4;
+  constexpr int mixes = 24;
+  Recipe r("glm5-next", 4, type);
+  sigmoid_routing(r);
+  r.set("attention.layer_norm_epsilon", Metadata::Value(1e-6));
+  r.set("attention.indexer.kpool", pool);
+  r.set("kda.gate_lower_bound", Metadata::Value(-0.5));
+  r.set("hyper_connection.count", 4);
+  r.set("hyper_connection.sinkhorn_iterations", 20);
+  r.set("hyper_connection.epsilon", Metadata::Value(1e-6));
+  r.set("swiglu_clamp_exp", std::vector<double>{1, 1, 0.5, 0, 1});
+  r.set("swiglu_clamp_shexp", std::vector<double>{1, 2, 1, 1, 1});
+  for (int layer = 0; layer <= r.layers(); ++layer) {
+    r.enter(layer);
+    feed_forward(r, layer, 8, 3);
+    if (layer > 0) r.floats("exp_probs_b.bias", {8});
+    if (layer == 0 || layer == 3) {
+      channel_delta_attention(r);
+    } else {
+      latent_attention(r, query_rank, 0);
+      split_up_projections(r, 0);
+      indexer(r);
+      r.matrix("indexer_compressor_gate", width, indexer_length);
+      r.floats("indexer_compressor_ape.weight", {indexer_length, pool});
+    }
+    if (layer == r.layers()) break;
+    for (const std::string part : {"hc_attn", "hc_ffn"}) {
+      r.matrix(part + "_fn", std::int64_t{4} * width, mixes);
+      r.norm(part + "_base", mixes);
+      r.norm(part + "_scale", 3);
+    }
+  }
+  r.set("attention.head_count_kv", std::vector<std::int64_t>{0, 1, 1, 0, 1});
+  multi_token_block(r);
+  return r;
+}
+
+// Without the settings that a file may leave out.
+Recipe glm5_next_bare(TensorType type) {
+  Recipe r = glm5_next(type);
+  for (const std::string key : {"kda.gate_lower_bound", "swiglu_clamp_shexp"})
+    r.index.metadata.values.erase("glm5-next." + key);
+  r.set("swiglu_clamp_exp", Metadata::Value(1.0));
   return r;
 }
 
@@ -218,6 +289,14 @@ std::vector<Family> latent_families() {
            {{"attention.indexer.top_k", std::int64_t{48}},
             {"attention.indexer.types", std::vector<std::int64_t>{1, 0, 1, 1}},
             {"rope.freq_base", 2e4}}},
+          {"glm5-next",
+           glm5_next,
+           {{"attention.indexer.top_k", std::int64_t{48}},
+            {"hyper_connection.sinkhorn_iterations", std::int64_t{1}},
+            {"kda.gate_lower_bound", -1.0},
+            {"swiglu_clamp_exp", 0.0},
+            {"swiglu_clamp_shexp", 0.0}}},
+          {"glm5-next-bare", glm5_next_bare, {{"kda.gate_lower_bound", -5.0}}},
           {"glm4moe",
            glm4moe,
            {{"expert_weights_scale", 1.0}, {"rope.dimension_count", std::int64_t{64}}, softmax}},

@@ -21,6 +21,15 @@ TEST_CASE("a setting that is damaged or not implemented is refused by name") {
       {"glm4moe", "rope.dimension_sections", Counts{4, 4, 4, 4}},
       {"glm-dsa", "attention.indexer.types", Counts{0, 1, 1, 1}},
       {"glm-dsa", "attention.indexer.key_length", std::int64_t{16}},
+      {"glm5-next", "attention.indexer.kpool", std::int64_t{1}},
+      {"glm5-next", "attention.indexer.kpool_select_tail", false},
+      {"glm5-next", "attention.indexer.top_k", std::int64_t{42}},
+      {"glm5-next", "attention.indexer.types", Counts{1, 1, 0, 1}},
+      {"glm5-next", "hyper_connection.count", std::int64_t{2}},
+      {"glm5-next", "hyper_connection.sinkhorn_iterations", std::int64_t{1} << 20},
+      {"glm5-next", "kda.gate_lower_bound", 1.0},
+      {"glm5-next", "rope.dimension_count", std::int64_t{32}},
+      {"glm5-next", "swiglu_clamp_exp", std::vector<double>{1}},
       {"glm-dsa", "attention.indexer.top_k", std::int64_t{0}}};
   const SeededFile unread({});
   for (const auto& wrong : cases) {

@@ -69,8 +69,10 @@ void configure_sparse(Hyperparameters& model) {
 const Architecture glm_dsa_architecture{.name = "glm-dsa",
                                         .layer = sparse_layer,
                                         .configure = configure_sparse,
-                                        .other_cache = CacheKind::latent};
-const Architecture deepseek2_architecture{
-    .name = "deepseek2", .layer = layer, .configure = configure, .other_cache = CacheKind::latent};
+                                        .other_caches = {CacheKind::latent}};
+const Architecture deepseek2_architecture{.name = "deepseek2",
+                                          .layer = layer,
+                                          .configure = configure,
+                                          .other_caches = {CacheKind::latent}};
 
 }  // namespace baton

@@ -9,8 +9,6 @@
 namespace baton {
 namespace {
 
-constexpr FeedForwardStyle gemma4_style{ggml_geglu_split};
-
 float root(std::int64_t count) { return std::sqrt(static_cast<float>(count)); }
 
 Tensor bare_norm(const LayerBuilder& b, Tensor x) {
@@ -95,7 +93,7 @@ QueryKeyValue gemma4_heads(LayerBuilder& b, Tensor x) {
 
 // Experts work beside the dense network. The router's ".scale" is a gain on its input.
 Tensor gemma4_feed_forward(LayerBuilder& b, Tensor x) {
-  Tensor dense = gated_feed_forward(b, b.rms_norm("ffn_norm", x), gemma4_style);
+  Tensor dense = gated_feed_forward(b, b.rms_norm("ffn_norm", x), {ggml_geglu_split});
   if (!b.has("ffn_gate_inp")) return dense;
   const std::int64_t width = b.model().width;
   Tensor routed_by =
@@ -103,7 +101,7 @@ Tensor gemma4_feed_forward(LayerBuilder& b, Tensor x) {
                b.vector(b.full_name("ffn_gate_inp", "scale"), width));
   const ExpertChoice choice =
       choose_by_scores(b, b.product("ffn_gate_inp", routed_by, b.model().routing.experts));
-  Tensor routed = mix_experts(b, b.rms_norm("pre_ffw_norm_2", x), choice, gemma4_style);
+  Tensor routed = mix_experts(b, b.rms_norm("pre_ffw_norm_2", x), choice, {ggml_geglu_split});
   return b.add(b.rms_norm("post_ffw_norm_1", dense), b.rms_norm("post_ffw_norm_2", routed));
 }
 
@@ -168,13 +166,13 @@ const Architecture gemma3_architecture{.name = "gemma3",
                                        .configure = configure_gemma3,
                                        .embed = embed,
                                        .head = head,
-                                       .other_cache = CacheKind::windowed};
+                                       .other_caches = {CacheKind::windowed}};
 const Architecture gemma4_architecture{.name = "gemma4",
                                        .layer = gemma4_layer,
                                        .configure = configure_gemma4,
                                        .embed = gemma4_embed,
                                        .head = head,
-                                       .other_cache = CacheKind::windowed,
+                                       .other_caches = {CacheKind::windowed},
                                        .shares_caches = true};
 
 }  // namespace baton

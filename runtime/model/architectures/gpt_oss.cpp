@@ -37,7 +37,9 @@ void configure(Hyperparameters& model) {
 
 }  // namespace
 
-const Architecture gpt_oss_architecture{
-    .name = "gpt-oss", .layer = layer, .configure = configure, .other_cache = CacheKind::windowed};
+const Architecture gpt_oss_architecture{.name = "gpt-oss",
+                                        .layer = layer,
+                                        .configure = configure,
+                                        .other_caches = {CacheKind::windowed}};
 
 }  // namespace baton

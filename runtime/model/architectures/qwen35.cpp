@@ -141,12 +141,13 @@ const Architecture qwen35_architecture{.name = "qwen35",
                                        .layer = layer<Sharing::in_turn>,
                                        .configure = configure_qwen35,
                                        .head = head,
-                                       .other_cache = CacheKind::recurrent};
+                                       .other_caches = {CacheKind::recurrent}};
 const Architecture qwen35moe_architecture{.name = "qwen35moe",
                                           .layer = layer<Sharing::in_turn>,
                                           .configure = configure_qwen35,
-                                          .other_cache = CacheKind::recurrent};
-const Architecture qwen3next_architecture{
-    .name = "qwen3next", .layer = layer<Sharing::in_groups>, .other_cache = CacheKind::recurrent};
+                                          .other_caches = {CacheKind::recurrent}};
+const Architecture qwen3next_architecture{.name = "qwen3next",
+                                          .layer = layer<Sharing::in_groups>,
+                                          .other_caches = {CacheKind::recurrent}};
 
 }  // namespace baton

@@ -84,6 +84,7 @@ QueryKeyValue project_heads(LayerBuilder& b, Tensor x) {
 
 Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
   const RopeSettings& rope = attention_settings(b).rope;
+  if (rope.dims == 0) return heads;
   const std::string name = "rope_freqs.weight";  // Llama 3's scaling: a divisor for each frequency
   Tensor divisors = nullptr;
   if (rope.takes_divisors && b.parts().weights.find(name) != nullptr) {

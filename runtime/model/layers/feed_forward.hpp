@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/model/layer_builder.hpp"
 
 namespace baton {
 
 // Joins a gate and an up projection.
-using GatedActivation = Tensor (*)(ggml_context*, Tensor gate, Tensor up);
+using GatedActivation = std::function<Tensor(ggml_context*, Tensor gate, Tensor up)>;
 
 // Which feed-forward matrices take their ".scale" tensor. For some architectures llama.cpp reads
 // none; baton follows it, except for NVFP4, whose values mean nothing unscaled.

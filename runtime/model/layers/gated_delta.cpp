@@ -5,6 +5,13 @@
 
 namespace baton {
 
+std::int64_t count_taps(const Settings& settings) {
+  const std::int64_t taps = settings.count("ssm.conv_kernel");
+  if (taps < 2 || taps > recurrent_lead + 1)
+    settings.refuse("ssm.conv_kernel", fmt::format("is not from 2 to {}", recurrent_lead + 1));
+  return taps;
+}
+
 DeltaRule read_delta_rule(LayerBuilder& b, DeltaRule::Sharing sharing) {
   const Settings settings = b.settings();
   DeltaRule rule{.head_length = settings.count("ssm.state_size"),
@@ -16,11 +23,9 @@ DeltaRule read_delta_rule(LayerBuilder& b, DeltaRule::Sharing sharing) {
     settings.refuse("ssm.group_count", "does not divide the value heads");
   if (settings.count("ssm.inner_size") != rule.value_heads * rule.head_length)
     settings.refuse("ssm.inner_size", "does not make values as long as keys");
-  const std::int64_t taps = settings.count("ssm.conv_kernel");
-  if (taps < 2 || taps > recurrent_lead + 1)
-    settings.refuse("ssm.conv_kernel", fmt::format("is not from 2 to {}", recurrent_lead + 1));
-  rule.taps = b.parts().weights.get(b.full_name("ssm_conv1d"), {taps, rule.channels()},
-                                    WeightUse::vector, b.place().dense);
+  rule.taps = {b.parts().weights.get(b.full_name("ssm_conv1d"),
+                                     {count_taps(settings), rule.channels()}, WeightUse::vector,
+                                     b.place().dense)};
   return rule;
 }
 

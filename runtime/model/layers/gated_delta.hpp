@@ -5,6 +5,9 @@
 
 namespace baton {
 
+// Of the convolution. Throws InputError if the cache cannot serve that many.
+std::int64_t count_taps(const Settings& settings);
+
 // From the "ssm." settings, with the taps of "ssm_conv1d".
 DeltaRule read_delta_rule(LayerBuilder& b, DeltaRule::Sharing sharing);
 

@@ -101,6 +101,7 @@ QueryKeyValue project_latent(LayerBuilder& b, Tensor x, Tensor query_source) {
     return ggml_reshape_3d(context, b.linear(name, input, length * heads), length, heads, x->ne[1]);
   };
   const auto with_rotated_end = [&](Tensor start, Tensor whole) {
+    if (n.rotated == 0) return ggml_is_contiguous(start) ? start : ggml_cont(context, start);
     Tensor end = columns(context, whole, whole->ne[0] - n.rotated, n.rotated);
     return ggml_concat(context, start, rope(b, end, RopePairs::adjacent), 0);
   };
@@ -114,17 +115,20 @@ QueryKeyValue project_latent(LayerBuilder& b, Tensor x, Tensor query_source) {
           with_rotated_end(latent, compressed), latent};
 }
 
-Tensor latent_output(LayerBuilder& b, Tensor mixed, Tensor residual) {
+Tensor latent_values(LayerBuilder& b, Tensor mixed) {
   ggml_context* context = b.context();
   const Lengths n = lengths_of(b);
-  mixed = b.wanted_rows(mixed);
   const std::int64_t tokens = mixed->ne[1];
   Tensor to_values = b.has("attn_kv_b") ? joint_rows(b, n, n.plain, n.value)
                                         : matrices(b, "attn_v_b", {n.latent, n.value, n.heads});
   Tensor by_head =
       swap_heads_and_tokens(context, ggml_reshape_3d(context, mixed, n.latent, n.heads, tokens));
   Tensor values = swap_heads_and_tokens(context, ggml_mul_mat(context, to_values, by_head));
-  values = ggml_cont_2d(context, values, n.value * n.heads, tokens);
+  return ggml_cont_2d(context, values, n.value * n.heads, tokens);
+}
+
+Tensor latent_output(LayerBuilder& b, Tensor mixed, Tensor residual) {
+  Tensor values = latent_values(b, b.wanted_rows(mixed));
   return b.add(b.linear("attn_output", values, b.model().width), b.wanted_rows(residual));
 }
 

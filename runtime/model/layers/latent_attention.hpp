@@ -21,6 +21,9 @@ Tensor query_source(LayerBuilder& b, Tensor x);
 // The queries in the latent's space, and the latent as keys and as values.
 QueryKeyValue project_latent(LayerBuilder& b, Tensor x, Tensor query_source);
 
+// From attend()'s mixed latents to the heads' values, one row for each token.
+Tensor latent_values(LayerBuilder& b, Tensor mixed);
+
 // From attend()'s mixed latents to the layer's output, with `residual`, for the wanted rows.
 Tensor latent_output(LayerBuilder& b, Tensor mixed, Tensor residual);
 

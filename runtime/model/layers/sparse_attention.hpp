@@ -9,4 +9,9 @@ namespace baton {
 // `query_source`, and the rest from `x`. A layer that shares an indexer takes that one's picks.
 Tensor attend_sparsely(LayerBuilder& b, QueryKeyValue heads, Tensor x, Tensor query_source);
 
+// Likewise, where the indexer scores pools of consecutive tokens, and a token also attends to those
+// that have not filled a pool yet. A row of the cache ends in the indexer's key, its gate, and the
+// key of the pool that would end there, so it is never written again by a later token.
+Tensor attend_by_pools(LayerBuilder& b, QueryKeyValue heads, Tensor x, Tensor query_source);
+
 }  // namespace baton
