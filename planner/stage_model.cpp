@@ -162,7 +162,10 @@ Timing StageModel::time(const Layout& layout) const {
   // Routing is taken to be uniform, so each byte that is on disk is read as often as any.
   const double share = 1.0 * layout.paged / experts_(layout.layers.begin, end);
   const Timing whole = paging_(layout.layers.begin, end);
-  return total + Timing::rounded(share * whole.decode, share * whole.prefill);
+  // One expert is computed while another is read.
+  const Timing hidden = cpu_.experts(layout.layers.begin, end);
+  return total + Timing::rounded(share * std::max(0.0, whole.decode - hidden.decode),
+                                 share * std::max(0.0, whole.prefill - hidden.prefill));
 }
 
 // Gives each GPU in turn as many layers as it holds, those before `experts_end` with their experts.
