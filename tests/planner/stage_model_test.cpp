@@ -202,7 +202,8 @@ TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same t
     s.caps[0].ram_available_bytes += 100 * megabyte;
     const Stage stage = s.planned().stages[0];
     CHECK(before.paged_bytes - stage.paged_bytes == 100 * megabyte);
-    CHECK(before.seconds - stage.seconds == doctest::Approx(0.1 / 8));
+    // An eighth of the bytes is used by a token, and comes at 20 GB/s instead of 1.
+    CHECK(before.seconds - stage.seconds == doctest::Approx(0.1 / 8 * (1 - 1.0 / 20)));
     CHECK(stage.experts_on_disk.size() * (1 - stage.kept_share) ==
           doctest::Approx(stage.paged_bytes / 900e6));
     before = stage;
