@@ -26,16 +26,6 @@ double error_against_oracle(const Family& family, const Recipe& recipe) {
   return usual_error(ours, expected, recorded_logits);
 }
 
-std::vector<int> legal_cuts(const TensorIndex& index) {
-  const auto shapes = cache_shapes(index);
-  std::vector<int> cuts;
-  for (int cut = 1; cut < std::ssize(shapes); ++cut) {
-    const auto reaches_back = [&](const auto& shape) { return shape->first_needed(cut) < cut; };
-    if (std::none_of(shapes.begin() + cut, shapes.end(), reaches_back)) cuts.push_back(cut);
-  }
-  return cuts;
-}
-
 std::span<const float> from_position(const std::vector<float>& logits, int position) {
   return std::span(logits).subspan(position * Recipe::vocabulary);
 }

@@ -28,6 +28,16 @@ inline void for_each_family(const std::function<void(const Family&)>& check) {
   }
 }
 
+inline std::vector<int> legal_cuts(const TensorIndex& index) {
+  const auto shapes = cache_shapes(index);
+  std::vector<int> cuts;
+  for (int cut = 1; cut < std::ssize(shapes); ++cut) {
+    const auto reaches_back = [&](const auto& shape) { return shape->first_needed(cut) < cut; };
+    if (std::none_of(shapes.begin() + cut, shapes.end(), reaches_back)) cuts.push_back(cut);
+  }
+  return cuts;
+}
+
 // The relative error that three rows in four stay under. In the others a near tie between experts
 // may have fallen the other way.
 inline double usual_error(std::span<const float> actual, std::span<const float> expected,
