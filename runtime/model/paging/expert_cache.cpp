@@ -67,7 +67,8 @@ void ExpertCache::load(Bytes budget, const std::stop_token& stop, const Progress
 
 void ExpertCache::count_uses(Expert& expert, int tokens) {
   expert.uses += static_cast<float>(tokens);
-  if ((uses_until_fading_ -= tokens) >= 0) return;
+  uses_until_fading_ -= tokens;
+  if (uses_until_fading_ >= 0) return;
   for (auto& [number, layer] : layers_) {
     for (Expert& each : layer.experts) each.uses /= 2;
     uses_until_fading_ += uses_between_fadings * static_cast<double>(layer.experts.size());
