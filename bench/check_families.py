@@ -38,8 +38,10 @@ def main() -> None:
     parser.add_argument("--families", nargs="*", help="by default all")
     parser.add_argument("--models", nargs="*", type=Path, default=[], help="other GGUFs to compare")
     parser.add_argument("--record", action="store_true", help="keep the oracle's for the tests")
+    parser.add_argument("--tokens", help="another length of prompt, recorded as FAMILY-TOKENS")
     arguments = parser.parse_args()
-    tokens = output_of(TOOL, "prompt").split()
+    length = [arguments.tokens] if arguments.tokens else []
+    tokens = output_of(TOOL, "prompt", *length).split()
     families = output_of(TOOL, "list").split() if arguments.families is None else arguments.families
     print("| Model | Error | At the worst position |\n|---|--:|--:|")
     passed = True
@@ -49,7 +51,7 @@ def main() -> None:
                 model = Path(folder) / f"{family}-{kind}.gguf"
                 output_of(TOOL, "write", family, kind, model)
                 if arguments.record and kind == "F32":
-                    record(arguments.oracle, model, tokens, family)
+                    record(arguments.oracle, model, tokens, "-".join([family, *length]))
                 passed &= compare(arguments.oracle, model, tokens, f"{family} {kind}", tolerance)
     for model in arguments.models:
         few = [str(int(token) % 100) for token in tokens]

@@ -212,7 +212,29 @@ bool shares_indexer(const Layer& layer) {
   return layer.count("context_length") >= 1 << 20 && layer.number > 2 && layer.number % 4 != 2;
 }
 
+// DeepSeek V4's one key is also its value. Beside it in the window are the inputs of the layer's
+// compressors, from which each pool is made once its last token has come.
+CacheShape compressed_attention(const Layer& layer) {
+  const std::int64_t key = layer.outputs("attn_kv");
+  CacheShape shape{.kind = CacheKind::windowed,
+                   .key_width = key,
+                   .window = layer.count("attention.sliding_window").value_or(0),
+                   .pool_size = layer.count("attention.compress_ratios").value_or(0)};
+  if (shape.pool_size == 0) return shape;
+  const std::int64_t inputs = layer.outputs("attn_compressor_kv");
+  const std::int64_t indexer_inputs = layer.outputs("indexer_compressor_kv");
+  const std::int64_t overlap = inputs > key ? 2 : 1;
+  shape.key_width += 2 * (inputs + indexer_inputs);
+  shape.pool_span = overlap * shape.pool_size;
+  shape.pool_width = key + indexer_inputs / overlap;
+  return shape;
+}
+
 std::optional<CacheShape> attention_of(const Layer& layer) {
+  if (layer.outputs("attn_kv") > 0 && layer.count("attention.compress_ratios") &&
+      layer.count("attention.sliding_window") > 0) {
+    return compressed_attention(layer);
+  }
   std::optional<CacheShape> shape;
   if (const std::int64_t latent = layer.outputs("attn_kv_a_mqa"); latent > 0) {
     shape = CacheShape{CacheKind::latent, latent};
@@ -269,13 +291,24 @@ Bytes CacheShape::token_bytes(TensorType cache_type) const {
 std::int64_t CacheShape::tokens_kept(const Workload& workload) const {
   if (kind != CacheKind::windowed) return workload.context;
   // The first token of a micro-batch still needs its window once the last one is stored.
-  return std::min<std::int64_t>(workload.context,
-                                window + std::max(workload.micro_batch, rollback_reach));
+  return std::min<std::int64_t>(
+      workload.context,
+      std::max(window, pool_span) + std::max(workload.micro_batch, rollback_reach));
+}
+
+std::int64_t CacheShape::pools(std::int64_t tokens) const {
+  return pool_size > 0 ? (tokens + pool_size - 1) / pool_size : 0;
+}
+
+Bytes CacheShape::pool_bytes(TensorType cache_type) const {
+  return CacheShape{.key_width = pool_width}.token_bytes(cache_type);
 }
 
 Bytes CacheShape::bytes(const Workload& workload) const {
   if (borrowed_from) return 0;
-  return (tokens_kept(workload) * token_bytes(workload.cache_type) + state_bytes + rollback_bytes) *
+  return (tokens_kept(workload) * token_bytes(workload.cache_type) +
+          pools(workload.context) * pool_bytes(workload.cache_type) + state_bytes +
+          rollback_bytes) *
          workload.streams;
 }
 

@@ -38,6 +38,11 @@ struct CacheShape {
   // The layer whose indexer picks the tokens that this one attends to. Both must be on one node.
   std::optional<int> picked_by;
 
+  // Beside its window, a layer may keep one row for each `pool_size` tokens of the whole context.
+  std::int64_t pool_size = 0;
+  std::int64_t pool_span = 0;   // tokens that such a row is made from; more, if pools overlap
+  std::int64_t pool_width = 0;  // values in it
+
   // The first layer that must be on this one's node.
   int first_needed(int layer) const { return borrowed_from.value_or(picked_by.value_or(layer)); }
 
@@ -49,6 +54,10 @@ struct CacheShape {
 
   // How many tokens of one stream the layer keeps.
   std::int64_t tokens_kept(const Workload& workload) const;
+
+  // How many pools the first `tokens` tokens begin, and the bytes of one.
+  std::int64_t pools(std::int64_t tokens) const;
+  Bytes pool_bytes(TensorType cache_type) const;
 
   // For all of the workload's streams at full context. A borrowed cache counts as 0.
   Bytes bytes(const Workload& workload) const;

@@ -31,7 +31,7 @@ std::optional<TensorType> ladder_type(std::string_view name) {
 
 TensorType requantised_type(const TensorInfo& tensor, TensorType rung) {
   const auto in_name = [&](std::string_view part) { return tensor.name.find(part) != part.npos; };
-  if (!tensor.name.ends_with(".weight") || tensor.dim(1) == 1 ||
+  if (!tensor.name.ends_with(".weight") || tensor.type.name() == "I32" || tensor.dim(1) == 1 ||
       std::ranges::any_of(kept_parts, in_name)) {
     return tensor.type;
   }

@@ -55,8 +55,11 @@ double attention_seconds(const ModelCost& model, const LayerCost& layer, const D
   }
   // A multiply and an add for each query value against keys, and again against values. A state is
   // read and written, with about as many operations as it has bytes.
-  return bound(device, seen * token_bytes + 2.0 * cache.state_bytes,
-               tokens * (4 * seen * model.width + cache.state_bytes));
+  const double pools = cache.pools(static_cast<std::int64_t>(position));
+  return bound(
+      device,
+      seen * token_bytes + pools * cache.pool_bytes(workload.cache_type) + 2.0 * cache.state_bytes,
+      tokens * (4 * (seen + pools) * model.width + cache.state_bytes));
 }
 
 double prompt_step_tokens(const Workload& workload) {

@@ -35,11 +35,16 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
   const Bytes bytes_per_token = 14 * model.widest_activation + 16 * model.hop_width;
 
   // Attention has an f16 mask over the context, and another over a window's ring.
+  // Pools are copied to join the ring, and have a score and three masks for each token.
   std::int64_t ring = 0;
+  Bytes pooled = 0;
   for (const LayerCost& layer : model.layers) {
+    pooled =
+        std::max<Bytes>(pooled, layer.cache.pools(workload.context) *
+                                    (layer.cache.pool_bytes(workload.cache_type) + 10 * tokens));
     if (layer.cache.window > 0) ring = std::max(ring, layer.cache.tokens_kept(workload));
   }
-  const Bytes mask = tokens * (workload.context + ring) * 2;
+  const Bytes mask = tokens * (workload.context + ring) * 2 + pooled;
 
   Bytes active_experts = 0;
   for (const LayerCost& layer : model.layers) {

@@ -83,7 +83,9 @@ class Header {
 };
 
 void check_writable(const TensorInfo& tensor) {
-  if (std::ranges::count(writable_types(), tensor.type) == 0) {
+  const bool lists_experts =
+      tensor.type.id == GGML_TYPE_I32 && tensor.name.ends_with(".ffn_gate_tid2eid.weight");
+  if (!lists_experts && std::ranges::count(writable_types(), tensor.type) == 0) {
     throw InputError("cannot write tensor {} as {}", tensor.name, tensor.type.name());
   }
   if (tensor.name.size() >= GGML_MAX_NAME || tensor.dims.empty() ||
@@ -100,6 +102,11 @@ std::vector<std::byte> convert(std::span<const float> values, ggml_type type, st
   constexpr std::int64_t least_values_per_thread = 1 << 16;
   const std::int64_t rows = std::ssize(values) / width;
   std::vector<std::byte> converted(rows * ggml_row_size(type, width));
+  if (type == GGML_TYPE_I32) {
+    const std::vector<std::int32_t> whole(values.begin(), values.end());
+    std::ranges::copy(std::as_bytes(std::span(whole)), converted.begin());
+    return converted;
+  }
   const std::vector<float> uniform(width, 1);
   const float* importance = ggml_quantize_requires_imatrix(type) ? uniform.data() : nullptr;
   const auto convert_rows = [&](std::int64_t begin, std::int64_t end) {

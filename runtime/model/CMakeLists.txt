@@ -1,6 +1,7 @@
 baton_library(model
   architecture.cpp
   architectures/deepseek2.cpp
+  architectures/deepseek4.cpp
   architectures/gemma.cpp
   architectures/glm4moe.cpp
   architectures/glm5_next.cpp
@@ -14,6 +15,7 @@ baton_library(model
   kv_cache.cpp
   layer_builder.cpp
   layers/attention.cpp
+  layers/compressed_attention.cpp
   layers/expert_network.cpp
   layers/feed_forward.cpp
   layers/gated_delta.cpp

@@ -7,12 +7,12 @@ namespace baton {
 namespace {
 
 constexpr std::array architectures{
-    &deepseek2_architecture,  &gemma3_architecture,    &gemma4_architecture,
-    &glm4moe_architecture,    &glm5_next_architecture, &glm_dsa_architecture,
-    &gpt2_architecture,       &gpt_oss_architecture,   &llama_architecture,
-    &minimax_m2_architecture, &mistral3_architecture,  &qwen2_architecture,
-    &qwen35_architecture,     &qwen35moe_architecture, &qwen3_architecture,
-    &qwen3moe_architecture,   &qwen3next_architecture,
+    &deepseek2_architecture, &deepseek4_architecture,  &gemma3_architecture,
+    &gemma4_architecture,    &glm4moe_architecture,    &glm5_next_architecture,
+    &glm_dsa_architecture,   &gpt2_architecture,       &gpt_oss_architecture,
+    &llama_architecture,     &minimax_m2_architecture, &mistral3_architecture,
+    &qwen2_architecture,     &qwen35_architecture,     &qwen35moe_architecture,
+    &qwen3_architecture,     &qwen3moe_architecture,   &qwen3next_architecture,
 };
 
 }  // namespace

@@ -29,6 +29,7 @@ struct Architecture {
 };
 
 extern const Architecture deepseek2_architecture;
+extern const Architecture deepseek4_architecture;
 extern const Architecture gemma3_architecture;
 extern const Architecture gemma4_architecture;
 extern const Architecture glm4moe_architecture;

@@ -37,7 +37,7 @@ struct AttentionSettings {
 
 // How a router's scores become a choice of experts and their weights.
 struct Routing {
-  enum class Gate { softmax, sigmoid, softmax_of_chosen };
+  enum class Gate { softmax, sigmoid, softmax_of_chosen, root_of_softplus };
 
   std::int64_t experts = 0;  // 0 in a dense model
   std::int64_t used = 0;

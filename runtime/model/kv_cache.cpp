@@ -13,6 +13,20 @@ Bytes span_bytes(const KvCache::Layer& layer, int positions) {
          (layer.keys->nb[1] * layer.keys->ne[2] + layer.values->nb[1] * layer.values->ne[2]);
 }
 
+struct ByteRange {
+  std::size_t offset = 0;
+  std::size_t size = 0;
+};
+
+// Where the pools that end in the span lie.
+ByteRange pools_in(const KvCache::Layer& layer, const CacheSpan& span, std::int64_t pool_size) {
+  if (layer.pools == nullptr) return {};
+  const std::size_t first = span.begin / pool_size;
+  const std::size_t end = span.end / pool_size;
+  return {span.slot * layer.pools->nb[2] + first * layer.pools->nb[1],
+          (end - first) * layer.pools->nb[1]};
+}
+
 // Moves the span between a layer and packed bytes. `copy_2d` is ggml's get or set, which takes all
 // the heads in one call. It needs another call each time that the span passes the end of a ring.
 template <typename Copy, typename Byte>
@@ -47,7 +61,7 @@ const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
   const CacheShape& shape = model_.caches[number];
   if (shape.borrowed_from) return borrow(number, *shape.borrowed_from);
   Pool& pool = pools_[&backend];
-  if (!pool.context) pool.context = new_tensor_context(2 * model_.caches.size());
+  if (!pool.context) pool.context = new_tensor_context(3 * model_.caches.size());
 
   const auto rows_kept = static_cast<int>(shape.tokens_kept(workload_));
   const TensorType type = workload_.cache_type;
@@ -67,8 +81,15 @@ const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
   Held held{
       {declare(shape.key_width, heads.key_length), declare(shape.value_width, heads.value_length)},
       rows_kept};
-  if (shape.window > 0)
-    held.rings.assign(workload_.streams, {static_cast<int>(shape.window), rows_kept});
+  if (shape.window > 0) {
+    const auto looks_back = static_cast<int>(std::max(shape.window, shape.pool_span));
+    held.rings.assign(workload_.streams, {looks_back, rows_kept});
+  }
+  if (shape.pool_size > 0) {
+    held.tensors.pools =
+        ggml_new_tensor_3d(pool.context.get(), static_cast<ggml_type>(type.id), shape.pool_width,
+                           shape.pools(workload_.context), workload_.streams);
+  }
   return (layers_[number] = std::move(held)).tensors;
 }
 
@@ -139,7 +160,11 @@ std::vector<std::byte> KvCache::save(const CacheSpan& span) const {
     const RingContents& ring = held.rings[span.slot];
     kept.begin = span.end > ring.end() ? span.end : std::clamp(ring.first(), span.begin, span.end);
   }
-  std::vector<std::byte> bytes(span_bytes(held.tensors, kept.end - kept.begin));
+  const ByteRange pools = pools_in(held.tensors, span, model_.caches[span.layer].pool_size);
+  std::vector<std::byte> bytes(span_bytes(held.tensors, kept.end - kept.begin) + pools.size);
+  if (pools.size > 0)
+    ggml_backend_tensor_get(held.tensors.pools, &bytes[bytes.size() - pools.size], pools.offset,
+                            pools.size);
   move_span(ggml_backend_tensor_get_2d, held.tensors, kept, held.rows_kept, bytes.data());
   return bytes;
 }
@@ -153,14 +178,18 @@ void KvCache::restore(const CacheSpan& span, std::span<const std::byte> bytes) {
   }
   Held& held = layers_.at(span.layer);
   const Bytes each = span_bytes(held.tensors, 1);
-  const Bytes whole = span_bytes(held.tensors, span.end - span.begin);
-  if (bytes.size() > whole || bytes.size() % each != 0 ||
-      (held.rings.empty() && bytes.size() < whole)) {
+  const ByteRange pools = pools_in(held.tensors, span, model_.caches[span.layer].pool_size);
+  const Bytes whole = span_bytes(held.tensors, span.end - span.begin) + pools.size;
+  if (bytes.size() > whole || bytes.size() < pools.size ||
+      (bytes.size() - pools.size) % each != 0 || (held.rings.empty() && bytes.size() < whole)) {
     throw Error("got {} bytes for positions {}:{} of layer {}, whose {} cache takes {}",
                 bytes.size(), span.begin, span.end, span.layer, workload_.cache_type.name(), whole);
   }
   CacheSpan given = span;
-  given.begin = span.end - static_cast<int>(bytes.size() / each);
+  given.begin = span.end - static_cast<int>((bytes.size() - pools.size) / each);
+  if (pools.size > 0)
+    ggml_backend_tensor_set(held.tensors.pools, bytes.last(pools.size).data(), pools.offset,
+                            pools.size);
   move_span(ggml_backend_tensor_set_2d, held.tensors, given, held.rows_kept, bytes.data());
   if (!held.rings.empty()) held.rings[span.slot].note_restored(span.begin, given.begin, span.end);
 }
@@ -178,7 +207,11 @@ void KvCache::copy_prefix(const PrefixCopy& copy) {
 
 Bytes KvCache::bytes_per_token() const {
   Bytes total = 0;
-  for (const auto& [number, held] : layers_) total += span_bytes(held.tensors, 1);
+  for (const auto& [number, held] : layers_) {
+    total += span_bytes(held.tensors, 1);
+    if (held.tensors.pools != nullptr)
+      total += held.tensors.pools->nb[1] / model_.caches[number].pool_size;
+  }
   return total;
 }
 
@@ -186,6 +219,7 @@ Bytes KvCache::bytes() const {
   Bytes total = 0;
   for (const auto& [number, held] : layers_) {
     total += ggml_nbytes(held.tensors.keys) + ggml_nbytes(held.tensors.values);
+    if (held.tensors.pools != nullptr) total += ggml_nbytes(held.tensors.pools);
   }
   return total;
 }

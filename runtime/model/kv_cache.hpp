@@ -19,8 +19,9 @@ void check_span(const CacheSpan& span, const Workload& workload);
 class KvCache {
  public:
   struct Layer {
-    ggml_tensor* keys;    // head length x rows x heads
-    ggml_tensor* values;  // likewise; of length 0 beside a latent
+    ggml_tensor* keys;             // head length x rows x heads
+    ggml_tensor* values;           // likewise; of length 0 beside a latent
+    ggml_tensor* pools = nullptr;  // if it has any: pool_width x pools of the context x streams
   };
 
   KvCache(const Hyperparameters& model, const Workload& workload)
@@ -41,6 +42,7 @@ class KvCache {
 
   // The span's keys and then its values, each head by head, in the cache's type. A windowed layer
   // leaves out the first positions if it has forgotten them, and one that borrows gives nothing.
+  // After them come the pools that end in the span, which are never forgotten.
   // The bytes suit any slot, device and workload. These three throw Error, and change nothing, for
   // a span outside this cache or bytes of another size.
   std::vector<std::byte> save(const CacheSpan& span) const;

@@ -15,12 +15,15 @@ namespace {
 // Upper bounds on the tensors of a graph, views included.
 constexpr std::size_t tensors_per_layer = 256;
 constexpr std::size_t tensors_per_layer_and_sequence = 16;
-constexpr std::size_t tensors_per_recurrence = 128;
+constexpr std::size_t tensors_per_recurrence_or_pooling = 128;
 constexpr std::size_t tensors_per_expert_used = 2;
 
 std::size_t graph_size(const Hyperparameters& model, int layers, std::size_t sequences) {
-  const bool recurs = std::ranges::count(model.caches, CacheKind::recurrent, &CacheShape::kind) > 0;
-  const std::size_t per_sequence = recurs ? tensors_per_recurrence : tensors_per_layer_and_sequence;
+  const bool is_elaborate = std::ranges::any_of(model.caches, [](const CacheShape& cache) {
+    return cache.kind == CacheKind::recurrent || cache.pool_size > 0;
+  });
+  const std::size_t per_sequence =
+      is_elaborate ? tensors_per_recurrence_or_pooling : tensors_per_layer_and_sequence;
   return (layers + 1) * (tensors_per_layer + per_sequence * sequences +
                          tensors_per_expert_used * model.routing.used);
 }

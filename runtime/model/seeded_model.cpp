@@ -1,8 +1,10 @@
 #include "runtime/model/seeded_model.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <random>
 
+#include "planner/blocks.hpp"
 #include "runtime/import/gguf_writer.hpp"
 
 namespace baton {
@@ -53,6 +55,19 @@ std::vector<TensorInfo> list_tensors(const SeededModel& model) {
   return tensors;
 }
 
+// A table of experts, which differ within each row.
+void write_choices(GgufWriter& writer, const TensorInfo& table, const Metadata& metadata,
+                   std::mt19937& random) {
+  std::vector<float> experts(architecture_count(metadata, "expert_count").value_or(0));
+  BATON_ASSERT(table.dim(0) <= std::ssize(experts));
+  std::iota(experts.begin(), experts.end(), 0.0F);
+  for (std::int64_t row = 0; row < table.dim(1); ++row) {
+    for (std::size_t i = 0; i < experts.size(); ++i)  // std::shuffle differs between libraries
+      std::swap(experts[i], experts[random() % (i + 1)]);
+    writer.append_rows(std::span(experts).first(table.dim(0)));
+  }
+}
+
 }  // namespace
 
 TensorIndex SeededModel::index() const {
@@ -79,6 +94,10 @@ void SeededModel::write(const std::filesystem::path& path, const TensorIndex& co
   GgufWriter writer(path, contents.metadata, contents.tensors);
   std::mt19937 random(seed);
   for (const TensorInfo& tensor : contents.tensors) {
+    if (tensor.type.name() == "I32") {
+      write_choices(writer, tensor, contents.metadata, random);
+      continue;
+    }
     // Matrices keep a unit input at unit scale, gains are near 1 and biases near 0.
     const bool is_matrix = tensor.dims.size() > 1;
     const float centre = is_matrix || tensor.name.ends_with(".bias") ? 0 : 1;

@@ -57,6 +57,70 @@ void fill_cache(const CacheInputs& cache, std::int64_t window, const Batch& batc
   set(cache.rows, row_of);
 }
 
+CacheInputs cache_inputs(ggml_context& context, const StepShape& shape, std::int64_t rows_kept) {
+  CacheInputs cache{static_cast<int>(rows_kept), input(context, GGML_TYPE_I64, shape.tokens)};
+  for (const StepShape::Sequence& sequence : shape.sequences) {
+    const int read = std::min(sequence.visible, cache.rows_kept);
+    cache.masks.push_back(input(context, GGML_TYPE_F16, read, sequence.count));
+  }
+  return cache;
+}
+
+PoolInputs pool_inputs(ggml_context& context, const StepShape& shape, const CacheShape& layer,
+                       const Workload& workload) {
+  PoolInputs pools{layer, layer.pools(workload.context),
+                   cache_inputs(context, shape, layer.tokens_kept(workload))};
+  std::int64_t made = 0;
+  for (const StepShape::Sequence& sequence : shape.sequences) {
+    made += layer.pools(sequence.count);
+    pools.masks.push_back(
+        input(context, GGML_TYPE_F16, layer.pools(sequence.visible), sequence.count));
+  }
+  pools.members = input(context, GGML_TYPE_I32, layer.pool_span * made);
+  pools.absences = input(context, GGML_TYPE_F32, layer.pool_span, made);
+  pools.positions = input(context, GGML_TYPE_I32, made);
+  pools.rows = input(context, GGML_TYPE_I64, made);
+  return pools;
+}
+
+// A token sees the pools that end with it or before.
+void fill_pool_mask(ggml_tensor* mask, const Run& run, std::int64_t pool_size) {
+  if (mask->buffer == nullptr) return;
+  BATON_ASSERT(ggml_backend_buffer_is_host(mask->buffer));
+  const ggml_fp16_t hidden = ggml_fp32_to_fp16(-std::numeric_limits<float>::infinity());
+  auto* row = static_cast<ggml_fp16_t*>(mask->data);
+  for (int end = run.position + 1; end <= run.position + run.count; ++end, row += mask->ne[0])
+    std::fill(std::fill_n(row, end / pool_size, ggml_fp16_t{0}), row + mask->ne[0], hidden);
+}
+
+void fill_pools(const PoolInputs& pools, const Batch& batch) {
+  fill_cache(pools.ring, pools.shape.window, batch);
+  const auto size = static_cast<int>(pools.shape.pool_size);
+  const auto span = static_cast<int>(pools.shape.pool_span);
+  const int ring_rows = pools.ring.rows_kept;
+  std::vector<std::int32_t> members;
+  std::vector<float> absences;
+  std::vector<std::int32_t> positions;
+  std::vector<std::int64_t> rows;
+  for (std::size_t r = 0; r < batch.runs.size(); ++r) {
+    const Run& run = batch.runs[r];
+    fill_pool_mask(pools.masks[r], run, size);
+    for (int i = 0; i < pools.shape.pools(run.count); ++i) {
+      const int pool = run.position / size + i;
+      positions.push_back(pool * size);
+      rows.push_back(run.slot * pools.pools_kept + pool);
+      for (int member = (pool + 1) * size - span; member < (pool + 1) * size; ++member) {
+        members.push_back(run.slot * ring_rows + std::max(member, 0) % ring_rows);
+        absences.push_back(member < 0 ? -std::numeric_limits<float>::infinity() : 0);
+      }
+    }
+  }
+  set(pools.members, members);
+  set(pools.absences, absences);
+  set(pools.positions, positions);
+  set(pools.rows, rows);
+}
+
 }  // namespace
 
 StepShape::StepShape(const Batch& batch, int context, int visible_step)
@@ -76,13 +140,11 @@ StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64
                       shape.tokens + recurrent_lead * std::ssize(shape.sequences))),
       output_rows(input(context, GGML_TYPE_I32, shape.outputs)) {
   for (const CacheShape& layer : layers) {
-    if (layer.key_width == 0 || caches.contains(layer.window)) continue;
-    CacheInputs& cache = caches[layer.window];
-    cache.rows_kept = static_cast<int>(layer.tokens_kept(workload));
-    cache.rows = input(context, GGML_TYPE_I64, shape.tokens);
-    for (const StepShape::Sequence& sequence : shape.sequences) {
-      const int read = std::min(sequence.visible, cache.rows_kept);
-      cache.masks.push_back(input(context, GGML_TYPE_F16, read, sequence.count));
+    if (layer.pool_size > 0) {
+      if (!pools.contains(layer.pool_size))
+        pools[layer.pool_size] = pool_inputs(context, shape, layer, workload);
+    } else if (layer.key_width > 0 && !caches.contains(layer.window)) {
+      caches[layer.window] = cache_inputs(context, shape, layer.tokens_kept(workload));
     }
   }
 }
@@ -105,6 +167,7 @@ void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) co
   set(ring_rows, ring_row_of);
   set(output_rows, wanted);
   for (const auto& [window, cache] : caches) fill_cache(cache, window, batch);
+  for (const auto& [size, each] : pools) fill_pools(each, batch);
 }
 
 }  // namespace baton

@@ -36,6 +36,20 @@ struct CacheInputs {
   std::vector<ggml_tensor*> masks;  // for each sequence: the rows that it reads x its tokens
 };
 
+// Likewise for the layers that keep pools of one size. A run of n tokens makes n / size pools,
+// rounded up, wherever it starts. So its last may be unfinished: that one is hidden until it is
+// made again.
+struct PoolInputs {
+  CacheShape shape;
+  std::int64_t pools_kept = 0;  // for each stream
+  CacheInputs ring;
+  ggml_tensor* members = nullptr;    // for each pool made, the ring's rows that it is made from
+  ggml_tensor* absences = nullptr;   // span x pools: -inf for a member before position 0, else 0
+  ggml_tensor* positions = nullptr;  // of each pool's own first token
+  ggml_tensor* rows = nullptr;       // where each pool goes
+  std::vector<ggml_tensor*> masks;   // for each sequence: the pools that it reads x its tokens
+};
+
 // The tensors through which a batch enters its graph.
 struct StepInputs {
   // `layers` are the caches of the stage's layers.
@@ -51,6 +65,7 @@ struct StepInputs {
   ggml_tensor* ring_rows;    // for each sequence, as RecurrentState::run() takes them
   ggml_tensor* output_rows;  // which tokens reach the head
   std::map<std::int64_t, CacheInputs> caches;  // by CacheShape::window
+  std::map<std::int64_t, PoolInputs> pools;    // by CacheShape::pool_size
 };
 
 }  // namespace baton

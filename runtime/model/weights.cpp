@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "planner/requantise.hpp"
 #include "runtime/model/weight_reader.hpp"
@@ -21,7 +23,7 @@ bool converts_to_float(ggml_type type) {
   return type == GGML_TYPE_F32 || ggml_get_type_traits(type)->to_float != nullptr;
 }
 
-void check_tensor(const TensorInfo& info, WeightShape shape) {
+void check_tensor(const TensorInfo& info, WeightShape shape, bool is_choices) {
   const auto [columns, rows, stacked] = shape;
   if (info.dim(0) != columns || info.dim(1) != rows || info.dim(2) != stacked ||
       info.elements() != columns * rows * stacked || info.elements() == 0) {
@@ -29,9 +31,24 @@ void check_tensor(const TensorInfo& info, WeightShape shape) {
                      info.name, fmt::join(info.dims, " x "), columns, rows,
                      stacked > 1 ? fmt::format(" x {}", stacked) : "");
   }
-  if (!converts_to_float(static_cast<ggml_type>(info.type.id))) {
-    throw InputError("the model's tensor '{}' is {}, which is not a type for weights", info.name,
-                     info.type.name());
+  const auto type = static_cast<ggml_type>(info.type.id);
+  if (is_choices ? type != GGML_TYPE_I32 : !converts_to_float(type)) {
+    throw InputError("the model's tensor '{}' is {}, which is not a type for {}", info.name,
+                     info.type.name(), is_choices ? "choices" : "weights");
+  }
+}
+
+void check_choices(const Weight& table, std::int64_t options) {
+  std::vector<std::int32_t> all(ggml_nelements(table.tensor));
+  ggml_backend_tensor_get(table.tensor, all.data(), 0, ggml_nbytes(table.tensor));
+  const auto each = static_cast<std::size_t>(table.tensor->ne[0]);
+  for (std::size_t at = 0; at < all.size(); at += each) {
+    const std::span row = std::span(all).subspan(at, each);
+    std::ranges::sort(row);
+    if (row.front() >= 0 && row.back() < options && std::ranges::adjacent_find(row) == row.end())
+      continue;
+    throw InputError("row {} of the model's tensor '{}' is not {} different numbers from 0 to {}",
+                     at / each, table.info->name, each, options - 1);
   }
 }
 
@@ -40,7 +57,7 @@ void check_tensor(const TensorInfo& info, WeightShape shape) {
 const TensorInfo& Weights::check(const std::string& name, WeightShape shape) {
   const TensorInfo* info = find(name);
   if (info == nullptr) throw InputError("the model has no tensor '{}'", name);
-  check_tensor(*info, shape);
+  check_tensor(*info, shape, options_.contains(name));
   dismiss(name);
   return *info;
 }
@@ -56,6 +73,12 @@ ggml_tensor* Weights::get(const std::string& name, WeightShape shape, WeightUse 
   const TensorType kept = rung_ ? requantised_type(info, *rung_) : info.type;
   const auto type = use == WeightUse::vector ? GGML_TYPE_F32 : static_cast<ggml_type>(kept.id);
   return held.group->declare(info, type, use, backend);
+}
+
+ggml_tensor* Weights::choices(const std::string& name, WeightShape shape, std::int64_t options,
+                              const Backend& backend) {
+  options_[name] = options;
+  return get(name, shape, WeightUse::table, backend);
 }
 
 void Weights::check_all_seen(int layers) const {
@@ -83,7 +106,11 @@ void Weights::load(int threads, const std::stop_token& stop, const Progress& pro
     held.group->allocate();
     for (const auto& [name, weight] : held.group->weights()) missing.push_back(weight);
   }
-  read_weights(*store_->source, std::move(missing), threads, stop, progress);
+  read_weights(*store_->source, missing, threads, stop, progress);
+  for (const Weight& weight : missing) {
+    if (const auto options = options_.find(weight.info->name); options != options_.end())
+      check_choices(weight, options->second);
+  }
   for (auto& [key, held] : groups_) {
     held.filled = true;
     store_->filled[key] = held.group;

@@ -31,6 +31,11 @@ class Weights {
   ggml_tensor* get(const std::string& name, WeightShape shape, WeightUse use,
                    const Backend& backend);
 
+  // Likewise, for a table of I32 choices. load() throws InputError unless those in each row differ
+  // and are below `options`.
+  ggml_tensor* choices(const std::string& name, WeightShape shape, std::int64_t options,
+                       const Backend& backend);
+
   // Likewise, for a tensor that the caller reads by itself.
   const TensorInfo& check(const std::string& name, WeightShape shape);
 
@@ -63,6 +68,7 @@ class Weights {
   std::optional<TensorType> rung_;
   std::map<WeightGroupKey, Held> groups_;
   std::set<std::string> seen_;
+  std::map<std::string, std::int64_t> options_;  // of each table of choices
   bool loaded_ = false;
 };
 

@@ -1,4 +1,3 @@
-#include <fstream>
 #include <iterator>
 
 #include "planner/model_cost.hpp"
@@ -13,17 +12,9 @@ const TensorType f16 = TensorType::parse("F16");
 const BlockSpec usual{.workload = small_steps};
 const std::vector<Token> prompt = family_prompt();
 
-// The recorded files have the first 12 logits of every fourth position, from the fourth on.
-constexpr std::size_t recorded_logits = 12;
-
 double error_against_oracle(const Family& family, const Recipe& recipe) {
-  std::ifstream file(fmt::format("{}/{}.txt", ORACLE_FOLDER, family.name));
-  const std::vector<float> expected{std::istream_iterator<float>(file), {}};
-  const std::vector<float> all = Stages(FamilyFile(recipe).source, {}, usual).logits(prompt);
-  std::vector<float> ours;
-  for (std::size_t position = 3; position < prompt.size(); position += 4)
-    std::copy_n(&all[position * Recipe::vocabulary], recorded_logits, std::back_inserter(ours));
-  return usual_error(ours, expected, recorded_logits);
+  return error_against_record(family.name,
+                              Stages(FamilyFile(recipe).source, {}, usual).logits(prompt));
 }
 
 std::span<const float> from_position(const std::vector<float>& logits, int position) {

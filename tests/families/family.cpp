@@ -68,6 +68,7 @@ const std::vector<Family>& families() {
   static const std::vector<Family> all = [] {
     std::vector<Family> joined;
     for (const auto list : {
+             compressed_families,
              latent_families,
              llama_families,
              qwen35_families,
@@ -80,8 +81,8 @@ const std::vector<Family>& families() {
   return all;
 }
 
-std::vector<Token> family_prompt() {
-  std::vector<Token> tokens(120);
+std::vector<Token> family_prompt(int length) {
+  std::vector<Token> tokens(length);
   for (std::size_t i = 0; i < tokens.size(); ++i)
     tokens[i] = static_cast<Token>((i * i * 7 + i * 37 + 11) % Recipe::vocabulary);
   return tokens;

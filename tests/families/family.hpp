@@ -63,8 +63,9 @@ struct Family {
 const std::vector<Family>& families();
 
 // Three windows long, for a family that has one.
-std::vector<Token> family_prompt();
+std::vector<Token> family_prompt(int length = 120);
 
+std::vector<Family> compressed_families();
 std::vector<Family> latent_families();
 std::vector<Family> llama_families();
 std::vector<Family> qwen35_families();

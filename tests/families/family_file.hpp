@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <fstream>
+#include <iterator>
 
 #include "tests/families/family.hpp"
 #include "tests/families/stages.hpp"
@@ -49,6 +51,17 @@ inline double usual_error(std::span<const float> actual, std::span<const float> 
   REQUIRE(std::ranges::all_of(errors, [](double error) { return std::isfinite(error); }));
   std::ranges::sort(errors);
   return errors[errors.size() * 3 / 4];
+}
+
+// A record has the oracle's first 12 logits of every fourth position, from the fourth on.
+inline double error_against_record(std::string_view name, const std::vector<float>& logits) {
+  constexpr std::size_t recorded_logits = 12;
+  std::ifstream file(fmt::format("{}/{}.txt", ORACLE_FOLDER, name));
+  const std::vector<float> expected{std::istream_iterator<float>(file), {}};
+  std::vector<float> ours;
+  for (std::size_t position = 3; position < logits.size() / Recipe::vocabulary; position += 4)
+    std::copy_n(&logits[position * Recipe::vocabulary], recorded_logits, std::back_inserter(ours));
+  return usual_error(ours, expected, recorded_logits);
 }
 
 }  // namespace baton::testing

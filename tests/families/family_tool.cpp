@@ -31,7 +31,9 @@ int main(int argc, char** argv) try {
   if (verb == "list") {
     for (const Family& family : families()) fmt::print("{}\n", family.name);
   } else if (verb == "prompt") {
-    fmt::print("{}\n", fmt::join(family_prompt(), " "));
+    const auto prompt =
+        argc > 2 ? family_prompt(parse_number<int>(argv[2]).value()) : family_prompt();
+    fmt::print("{}\n", fmt::join(prompt, " "));
   } else if (verb == "write" && argc == 5) {
     const auto family = std::ranges::find(families(), argv[2], &Family::name);
     if (family == families().end()) throw InputError("there is no family {}", argv[2]);
@@ -39,7 +41,8 @@ int main(int argc, char** argv) try {
   } else if (verb == "logits" && argc > 3) {
     print_logits(argv[2], {argv + 3, argv + argc});
   } else {
-    throw InputError("usage: family_tool list | prompt | write NAME TYPE OUT | logits GGUF ID...");
+    throw InputError(
+        "usage: family_tool list | prompt [N] | write NAME TYPE OUT | logits GGUF ID...");
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -79,30 +79,12 @@ Tensor sparse_attention(LayerBuilder& b, Tensor x) {
   return latent_values(b, attend_by_pools(b, project_latent(b, x, source), x, source));
 }
 
-// The limit is one number or one for each layer, and 0 means none.
-FeedForwardStyle clamped(const Settings& settings, std::string_view key, std::string_view suffix) {
-  const auto found = settings.metadata.values.find(settings.key(key));
-  const auto* each = settings.has(key) ? std::get_if<std::vector<double>>(&found->second) : nullptr;
-  if (each != nullptr && settings.layer >= std::ssize(*each))
-    settings.refuse(key, fmt::format("has no entry for layer {}", settings.layer));
-  const float limit =
-      each != nullptr ? static_cast<float>((*each)[settings.layer]) : settings.real(key, 0);
-  if (!std::isfinite(limit) || limit < 0) settings.refuse(key, "is out of range");
-  if (limit == 0) return {.scales = scales, .suffix = suffix};
-  const auto activation = [limit](ggml_context* context, Tensor gate, Tensor up) {
-    return ggml_swiglu_clamp(context, gate, up, limit);
-  };
-  return {activation, scales, suffix};
-}
-
 // Dense layers have the shared expert's limit.
 Tensor clamped_feed_forward(LayerBuilder& b, Tensor x) {
-  const Settings settings = b.settings();
-  const char* routed = "swiglu_clamp_exp";
-  const char* shared = settings.has("swiglu_clamp_shexp") ? "swiglu_clamp_shexp" : routed;
-  if (!b.has("ffn_gate_inp")) return gated_feed_forward(b, x, clamped(settings, shared, ""));
-  Tensor y = feed_forward(b, x, clamped(settings, routed, ""));
-  return b.add(y, gated_feed_forward(b, x, clamped(settings, shared, "_shexp")));
+  const GatedActivation shared = clamped_swiglu(b.settings(), ExpertKind::shared);
+  if (!b.has("ffn_gate_inp")) return gated_feed_forward(b, x, {shared, scales});
+  Tensor y = feed_forward(b, x, {clamped_swiglu(b.settings(), ExpertKind::routed), scales});
+  return b.add(y, gated_feed_forward(b, x, {shared, scales, "_shexp"}));
 }
 
 Tensor layer(LayerBuilder& b, Tensor streams) {

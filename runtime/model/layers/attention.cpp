@@ -17,7 +17,6 @@ void store(LayerBuilder& b, Tensor heads, Tensor into) {
 
 Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,
                      std::size_t sequence, int first_token, const Sparsity& sparsity) {
-  const AttentionSettings& settings = attention_settings(b);
   const StepShape::Sequence& own = b.parts().shape.sequences[sequence];
   const CacheInputs& inputs = cache_inputs(b);
   Tensor mask = inputs.masks[sequence];
@@ -25,8 +24,6 @@ Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cach
     return ggml_view_3d(b.context(), all, all->ne[0], mask->ne[0], all->ne[2], all->nb[1],
                         all->nb[2], all->nb[1] * own.slot * inputs.rows_kept);
   };
-  Tensor own_queries = ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], own.count,
-                                    queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
   Tensor keys = visible_part(cache.keys);
   const bool is_sparse = sparsity.narrow && mask->ne[0] > sparsity.kept;
   if (is_sparse) mask = sparsity.narrow(keys, mask, first_token);
@@ -34,13 +31,8 @@ Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cach
     keys = ggml_view_3d(b.context(), keys, queries->ne[0], keys->ne[1], keys->ne[2], keys->nb[1],
                         keys->nb[2], 0);
   }
-  Tensor mixed =
-      ggml_flash_attn_ext(b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), keys,
-                          visible_part(cache.values), mask, settings.scale, 0, 0);
-  if (settings.has_sinks)
-    ggml_flash_attn_ext_add_sinks(mixed, b.vector(b.full_name("attn_sinks"), settings.heads));
+  Tensor mixed = attend_to_rows(b, {queries, keys, visible_part(cache.values)}, mask, first_token);
   if (is_sparse) ggml_flash_attn_ext_set_n_kv_max(mixed, sparsity.kept);
-  ggml_prec_set_acc(mixed, GGML_PREC_F32);
   return mixed;
 }
 
@@ -95,6 +87,21 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
   return ggml_rope_ext(b.context(), heads, b.parts().inputs.positions, divisors, rope.dims, mode,
                        rope.original_context, rope.base, rope.frequency_scale, rope.yarn_mix,
                        rope.attention_factor, rope.beta_fast, rope.beta_slow);
+}
+
+Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token) {
+  const AttentionSettings& settings = attention_settings(b);
+  const auto [queries, keys, values] = rows;
+  Tensor own_queries =
+      ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], mask->ne[1],
+                   queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
+  Tensor mixed =
+      ggml_flash_attn_ext(b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), keys,
+                          values, mask, settings.scale, 0, 0);
+  if (settings.has_sinks)
+    ggml_flash_attn_ext_add_sinks(mixed, b.vector(b.full_name("attn_sinks"), settings.heads));
+  ggml_prec_set_acc(mixed, GGML_PREC_F32);
+  return mixed;
 }
 
 Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& sparsity) {

@@ -19,6 +19,11 @@ struct FeedForwardStyle {
   std::string_view suffix;  // "_shexp" for a shared expert
 };
 
+enum class ExpertKind { routed, shared };
+
+// SwiGLU within the layer's limit for such experts, if the file gives one.
+GatedActivation clamped_swiglu(const Settings& settings, ExpertKind kind);
+
 // Whether the matrix has a ".scale" tensor that counts. One that does not is accounted for.
 bool takes_scale(const LayerBuilder& b, std::string_view name, InnerScales scales);
 

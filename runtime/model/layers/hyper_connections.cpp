@@ -51,6 +51,18 @@ Tensor hyper_connected(LayerBuilder& b, std::string_view name, Tensor streams,
   return ggml_reshape_2d(context, after, streams->ne[0], streams->ne[1]);
 }
 
+Tensor blend_of_streams(LayerBuilder& b, std::string_view name, Tensor streams) {
+  ggml_context* context = b.context();
+  Tensor raw = b.product(fmt::format("{}_fn", name),
+                         ggml_rms_norm(context, streams, b.model().norm_epsilon), count);
+  Tensor scaled = ggml_mul(context, raw, b.vector(b.full_name(fmt::format("{}_scale", name)), 1));
+  Tensor gates = ggml_sigmoid(
+      context, b.add(scaled, b.vector(b.full_name(fmt::format("{}_base", name)), count)));
+  return ggml_dsv4_hc_pre(
+      context, ggml_reshape_3d(context, streams, b.model().width, count, streams->ne[1]),
+      ggml_scale_bias(context, gates, 1, b.settings().real("hyper_connection.epsilon", 0)));
+}
+
 Tensor mean_of_streams(LayerBuilder& b, Tensor streams) {
   const std::int64_t width = b.model().width;
   Tensor sum = some_columns(b.context(), streams, 0, width);

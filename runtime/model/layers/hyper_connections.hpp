@@ -20,6 +20,9 @@ Tensor spread_to_streams(LayerBuilder& b, Tensor x);
 Tensor hyper_connected(LayerBuilder& b, std::string_view name, Tensor streams,
                        const std::function<Tensor(Tensor)>& part);
 
+// A blend that depends on the token, through weights named as hyper_connected()'s.
+Tensor blend_of_streams(LayerBuilder& b, std::string_view name, Tensor streams);
+
 Tensor mean_of_streams(LayerBuilder& b, Tensor streams);
 
 }  // namespace baton

@@ -32,6 +32,32 @@ Tensor within_best_groups(ggml_context* context, Tensor scores, const Routing& r
   return ggml_reshape_2d(context, masked, routing.experts, tokens);
 }
 
+Tensor route(LayerBuilder& b, Tensor x) {
+  const std::int64_t experts = b.model().routing.experts;
+  if (experts == 0) b.settings().refuse("expert_count", "is 0, but a layer has a router");
+  return b.linear("ffn_gate_inp", x, experts);
+}
+
+Tensor gated(ggml_context* context, Tensor scores, Routing::Gate gate) {
+  using enum Routing::Gate;
+  if (gate == softmax) return ggml_soft_max(context, scores);
+  if (gate == sigmoid) return ggml_sigmoid(context, scores);
+  return gate == root_of_softplus ? ggml_sqrt(context, ggml_softplus(context, scores)) : scores;
+}
+
+ExpertChoice weighed(ggml_context* context, Tensor experts, Tensor scores, const Routing& routing) {
+  const std::int64_t tokens = scores->ne[1];
+  Tensor weights = ggml_reshape_2d(context, pick(context, scores, experts), routing.used, tokens);
+  if (routing.gate == Routing::Gate::softmax_of_chosen) weights = ggml_soft_max(context, weights);
+  if (routing.normalises) {
+    Tensor sum = ggml_clamp(context, ggml_sum_rows(context, weights), least_weight_sum,
+                            std::numeric_limits<float>::infinity());
+    weights = ggml_div(context, weights, sum);
+  }
+  if (routing.scale != 1) weights = ggml_scale(context, weights, routing.scale);
+  return {experts, ggml_reshape_3d(context, weights, 1, routing.used, tokens)};
+}
+
 ExpertNetwork::Projection projection(LayerBuilder& b, std::string_view name, std::int64_t inputs,
                                      std::int64_t outputs, InnerScales scales) {
   Weights& weights = b.parts().weights;
@@ -83,31 +109,27 @@ void configure_gate(Hyperparameters& model, Routing::Gate usual) {
   model.routing.normalises = model.settings.flag("expert_weights_norm", false);
 }
 
-ExpertChoice choose_experts(LayerBuilder& b, Tensor x) {
-  const Routing& routing = b.model().routing;
-  if (routing.experts == 0) b.settings().refuse("expert_count", "is 0, but a layer has a router");
-  return choose_by_scores(b, b.linear("ffn_gate_inp", x, routing.experts));
-}
+ExpertChoice choose_experts(LayerBuilder& b, Tensor x) { return choose_by_scores(b, route(b, x)); }
 
 ExpertChoice choose_by_scores(LayerBuilder& b, Tensor scores) {
   const Routing& routing = b.model().routing;
   ggml_context* context = b.context();
-  if (routing.gate == Routing::Gate::softmax) scores = ggml_soft_max(context, scores);
-  if (routing.gate == Routing::Gate::sigmoid) scores = ggml_sigmoid(context, scores);
+  scores = gated(context, scores, routing.gate);
   Tensor merit = b.biased("exp_probs_b", scores);
   if (routing.groups > 1) merit = within_best_groups(context, merit, routing);
-  Tensor experts = ggml_argsort_top_k(context, merit, static_cast<int>(routing.used));
+  return weighed(context, ggml_argsort_top_k(context, merit, static_cast<int>(routing.used)),
+                 scores, routing);
+}
 
-  const std::int64_t tokens = scores->ne[1];
-  Tensor weights = ggml_reshape_2d(context, pick(context, scores, experts), routing.used, tokens);
-  if (routing.gate == Routing::Gate::softmax_of_chosen) weights = ggml_soft_max(context, weights);
-  if (routing.normalises) {
-    Tensor sum = ggml_clamp(context, ggml_sum_rows(context, weights), least_weight_sum,
-                            std::numeric_limits<float>::infinity());
-    weights = ggml_div(context, weights, sum);
-  }
-  if (routing.scale != 1) weights = ggml_scale(context, weights, routing.scale);
-  return {experts, ggml_reshape_3d(context, weights, 1, routing.used, tokens)};
+ExpertChoice choose_by_token(LayerBuilder& b, Tensor x) {
+  const Routing& routing = b.model().routing;
+  ggml_context* context = b.context();
+  Tensor scores = gated(context, route(b, x), routing.gate);
+  Tensor table = b.parts().weights.choices(b.full_name("ffn_gate_tid2eid"),
+                                           {routing.used, b.model().vocabulary}, routing.experts,
+                                           b.place().dense);
+  Tensor experts = b.wanted_rows(ggml_get_rows(context, table, b.parts().inputs.tokens));
+  return weighed(context, experts, scores, routing);
 }
 
 Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,

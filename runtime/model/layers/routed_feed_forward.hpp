@@ -19,6 +19,9 @@ ExpertChoice choose_experts(LayerBuilder& b, Tensor x);
 // Likewise, from what the router has put out.
 ExpertChoice choose_by_scores(LayerBuilder& b, Tensor scores);
 
+// The layer's "ffn_gate_tid2eid" lists each token's experts, and the router only weighs them.
+ExpertChoice choose_by_token(LayerBuilder& b, Tensor x);
+
 // The weighted sum of the chosen experts, resident or paged as the layer's place says.
 Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
                    const FeedForwardStyle& style = {});

@@ -13,13 +13,6 @@ constexpr float indexer_epsilon = 1e-6F;  // which glm-dsa's files do not record
 constexpr int most_pooled_context = 1 << 22;
 constexpr std::int64_t largest_pool = 256;
 
-// A token's score is the weighted sum over the heads of max(0, query x key).
-struct Indexer {
-  Tensor queries;  // length x heads x tokens
-  Tensor keys;     // length x 1 x tokens
-  Tensor weights;  // heads x tokens
-};
-
 Indexer project_indexer(LayerBuilder& b, Tensor x, Tensor query_source, float epsilon) {
   ggml_context* context = b.context();
   const Settings settings = b.settings();
@@ -37,23 +30,6 @@ Indexer project_indexer(LayerBuilder& b, Tensor x, Tensor query_source, float ep
           rotated(keys, 1),
           ggml_scale(context, b.linear("indexer.proj", x, heads),
                      1 / std::sqrt(static_cast<float>(length * heads)))};
-}
-
-// For the tokens of one sequence, whose cache is `rows`.
-Tensor scores_of(ggml_context* context, const Indexer& indexer, Tensor rows, Tensor mask,
-                 int first_token) {
-  const auto [queries, new_keys, weights] = indexer;
-  const std::int64_t length = new_keys->ne[0];
-  const std::int64_t tokens = mask->ne[1];
-  return ggml_lightning_indexer(
-      context,
-      ggml_view_3d(context, queries, length, queries->ne[1], tokens, queries->nb[1], queries->nb[2],
-                   first_token * queries->nb[2]),
-      ggml_view_3d(context, rows, length, 1, rows->ne[1], rows->nb[1], rows->nb[1],
-                   ggml_row_size(rows->type, rows->ne[0] - length)),
-      ggml_view_2d(context, weights, weights->ne[0], tokens, weights->nb[1],
-                   first_token * weights->nb[1]),
-      mask);
 }
 
 // Some files repeat the indexer in the layers that share it, where it is never loaded.
@@ -168,6 +144,23 @@ Tensor score_pools(ggml_context* context, const Indexer& indexer, Tensor rows, T
 }
 
 }  // namespace
+
+Tensor scores_of(ggml_context* context, const Indexer& indexer, Tensor rows, Tensor mask,
+                 int first_token) {
+  Tensor queries = indexer.queries;
+  Tensor weights = indexer.weights;
+  const std::int64_t length = queries->ne[0];
+  const std::int64_t tokens = mask->ne[1];
+  return ggml_lightning_indexer(
+      context,
+      ggml_view_3d(context, queries, length, queries->ne[1], tokens, queries->nb[1], queries->nb[2],
+                   first_token * queries->nb[2]),
+      ggml_view_3d(context, rows, length, 1, rows->ne[1], rows->nb[1], rows->nb[1],
+                   ggml_row_size(rows->type, rows->ne[0] - length)),
+      ggml_view_2d(context, weights, weights->ne[0], tokens, weights->nb[1],
+                   first_token * weights->nb[1]),
+      mask);
+}
 
 Tensor attend_sparsely(LayerBuilder& b, QueryKeyValue heads, Tensor x, Tensor query_source) {
   const auto kept = static_cast<int>(b.settings().count("attention.indexer.top_k"));
