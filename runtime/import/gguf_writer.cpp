@@ -156,10 +156,15 @@ void GgufWriter::append_rows(std::span<const float> values) {
   BATON_ASSERT(current_ < tensors_.size());
   const TensorInfo& tensor = tensors_[current_];
   BATON_ASSERT(values.size() % tensor.dims[0] == 0);
-  const auto converted = convert(values, static_cast<ggml_type>(tensor.type.id), tensor.dims[0]);
-  written_of_current_ += converted.size();
+  append_bytes(convert(values, static_cast<ggml_type>(tensor.type.id), tensor.dims[0]));
+}
+
+void GgufWriter::append_bytes(std::span<const std::byte> bytes) {
+  BATON_ASSERT(current_ < tensors_.size());
+  const TensorInfo& tensor = tensors_[current_];
+  written_of_current_ += bytes.size();
   BATON_ASSERT(written_of_current_ <= tensor.bytes());
-  file_.write(converted);
+  file_.write(bytes);
   if (written_of_current_ < tensor.bytes()) return;
 
   constexpr std::array<std::byte, GGUF_DEFAULT_ALIGNMENT> zeros{};

@@ -27,6 +27,9 @@ class GgufWriter {
   // order they were listed, and one call stays within one tensor. Values must be finite.
   void append_rows(std::span<const float> values);
 
+  // Likewise, for bytes that are already of the tensor's type.
+  void append_bytes(std::span<const std::byte> bytes);
+
   void finish();
 
  private:
