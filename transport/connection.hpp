@@ -47,9 +47,6 @@ class Connection {
   // when the timeout passes.
   Frame receive(Seconds timeout);
 
-  // For a side that may rightly be idle: waits as long as the peer is alive.
-  Frame receive_while_alive();
-
   // From now on hands every arrival, those already waiting first, to `handler` instead of
   // receive(). The handler runs on the network thread: it must not block or use this connection.
   // It is not called again once close() returns.

@@ -34,13 +34,11 @@ void Mailbox::post(std::vector<std::byte> encoded) {
   outgoing_.push_back(std::move(encoded));
 }
 
-Frame Mailbox::receive(std::optional<Seconds> timeout) {
+Frame Mailbox::receive(Seconds timeout) {
   std::unique_lock lock(mutex_);
   const auto ready = [&] { return failure_ || !incoming_.empty(); };
-  if (!timeout) {
-    arrived_.wait(lock, ready);
-  } else if (!arrived_.wait_for(lock, *timeout, ready)) {
-    throw LinkError(peer_, "no reply within " + format_duration(*timeout));
+  if (!arrived_.wait_for(lock, timeout, ready)) {
+    throw LinkError(peer_, "no reply within " + format_duration(timeout));
   }
   if (incoming_.empty()) throw LinkError(peer_, *failure_);
   Frame frame = std::move(incoming_.front());

@@ -19,7 +19,7 @@ class Mailbox {
 
   // The users' side; see Connection.
   void post(std::vector<std::byte> encoded);
-  Frame receive(std::optional<Seconds> timeout);
+  Frame receive(Seconds timeout);
   void subscribe(std::function<void(Arrival)> handler);
   void close();
   bool is_open() const;

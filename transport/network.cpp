@@ -55,7 +55,6 @@ std::string Connection::peer() const { return link_->mailbox().peer(); }
 void Connection::name_peer(std::string name) { link_->mailbox().name_peer(std::move(name)); }
 void Connection::send(const Frame& frame) { link_->send(frame); }
 Frame Connection::receive(Seconds timeout) { return link_->mailbox().receive(timeout); }
-Frame Connection::receive_while_alive() { return link_->mailbox().receive(std::nullopt); }
 void Connection::set_timeout(Seconds timeout) { link_->set_timeout(timeout); }
 void Connection::close() { link_->close(); }
 bool Connection::is_open() const { return link_->mailbox().is_open(); }

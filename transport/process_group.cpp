@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "transport/can_call.hpp"
+
 namespace baton {
 
 ProcessGroup::ProcessGroup(Network& network, Listener& listener, GroupSpec spec,
@@ -38,10 +40,10 @@ ProcessGroup::ProcessGroup(Network& network, Listener& listener, GroupSpec spec,
   });
 }
 
-// Other machines cannot reach a loopback address, so that member makes the call.
 bool ProcessGroup::dials(int other) const {
-  const bool local = spec_.members[rank()].is_loopback();
-  return local != spec_.members[other].is_loopback() ? local : rank() > other;
+  const Address& own = spec_.members[rank()];
+  const Address& theirs = spec_.members[other];
+  return rank() > other ? can_call(own, theirs) : !can_call(theirs, own);
 }
 
 Connection& ProcessGroup::link(int other) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "planner/objective.hpp"
+#include "transport/can_call.hpp"
 
 namespace baton {
 namespace {
@@ -29,6 +30,12 @@ const Assignments::Block* Assignments::block(Ticket ticket) const {
 }
 
 const Assignments::Link* Assignments::link(Ticket ticket) const { return find_in(links_, ticket); }
+
+bool Assignments::is_intact(const Chain& chain) const {
+  const auto has_block = [&](Ticket one) { return one == no_ticket || blocks_.contains(one); };
+  const auto has_link = [&](Ticket one) { return links_.contains(one); };
+  return std::ranges::all_of(chain.blocks, has_block) && std::ranges::all_of(chain.links, has_link);
+}
 
 BlockSpec Assignments::spec_for(const Plan& plan, const Stage& stage) const {
   BlockSpec spec{.layers = stage.layers,
@@ -147,11 +154,9 @@ Ticket Assignments::connect(const Link& wanted) {
     order(wanted.from, Connect::End::both, wanted.to);
     return ticket;
   }
-  // Other machines cannot reach a loopback address, so that end makes the call.
-  const bool turned = cluster_.nodes[wanted.to].address.is_loopback() &&
-                      !cluster_.nodes[wanted.from].address.is_loopback();
-  const auto [caller, called] =
-      turned ? std::pair(wanted.to, wanted.from) : std::pair(wanted.from, wanted.to);
+  auto [caller, called] = std::pair(wanted.from, wanted.to);
+  if (!can_call(cluster_.nodes[caller].address, cluster_.nodes[called].address))
+    std::swap(caller, called);
   order(called, Connect::End::answers, caller);
   order(caller, Connect::End::dials, called);
   return ticket;

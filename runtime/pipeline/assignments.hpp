@@ -9,6 +9,12 @@
 
 namespace baton {
 
+// The blocks and links on which a plan runs, in layer order.
+struct Chain {
+  std::vector<Ticket> blocks;  // no_ticket for one that has yet to be ordered
+  std::vector<Ticket> links;   // one fewer
+};
+
 // The blocks and links that the workers have been told to hold, and the orders that they have yet
 // to carry out. Asking for what exists already orders nothing.
 class Assignments {
@@ -46,6 +52,9 @@ class Assignments {
   Ticket find_link(const Link& wanted) const;
   Ticket connect(const Link& wanted);
   const Link* link(Ticket ticket) const;
+
+  // False once one of its blocks or links has been lost.
+  bool is_intact(const Chain& chain) const;
 
   // Connects the two if need be. The ticket is settled when the move is done or its link is lost.
   Ticket move_cache(const Link& over, MoveCache::Mode mode, LayerRange layers,

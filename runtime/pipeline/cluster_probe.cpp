@@ -8,6 +8,7 @@
 #include "probe/host.hpp"
 #include "probe/link_sample.hpp"
 #include "runtime/pipeline/link_meter.hpp"
+#include "transport/can_call.hpp"
 
 namespace baton {
 namespace {
@@ -119,11 +120,9 @@ void ClusterProbe::measure_nodes(const std::vector<std::size_t>& nodes,
 void ClusterProbe::measure_links(std::vector<NodeCaps>& caps) {
   const std::vector<std::size_t> nodes = fleet_.nodes();
   const auto address = [&](std::size_t node) { return fleet_.cluster().nodes[node].address; };
-  // As between stages, a loopback node makes the call whichever way the data goes.
   const auto call_for = [&](const NodePair& sample) {
     const auto [from, to] = NodePair(nodes[sample.first], nodes[sample.second]);
-    const bool turned = address(to).is_loopback() && !address(from).is_loopback();
-    return turned ? NodePair(to, from) : NodePair(from, to);
+    return can_call(address(from), address(to)) ? NodePair(from, to) : NodePair(to, from);
   };
   std::set<std::string> taken;
   std::vector<NodePair> waiting;

@@ -29,15 +29,6 @@ Handover::Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
   awaited_ = chain_.links;
 }
 
-bool Handover::is_viable() const {
-  const auto has_link = [&](Ticket link) { return assignments_.link(link) != nullptr; };
-  const auto has_block = [&](Ticket block) {
-    return block == no_ticket || assignments_.block(block) != nullptr;
-  };
-  return std::ranges::all_of(chain_.links, has_link) &&
-         std::ranges::all_of(chain_.blocks, has_block);
-}
-
 bool Handover::has_lost_a_copy() const {
   return std::ranges::any_of(
       cache_links_, [&](const auto& link) { return assignments_.find_link(link) == no_ticket; });

@@ -6,12 +6,6 @@
 
 namespace baton {
 
-// The blocks and links on which a plan runs, in layer order.
-struct Chain {
-  std::vector<Ticket> blocks;
-  std::vector<Ticket> links;  // one fewer
-};
-
 // The way to a new plan: link, load, move the caches, route. From a pipeline that still runs, all
 // that can be is done before its traffic pauses. It may be dropped at any point, as no step relies
 // on what the caches hold until the stages have reported it.
@@ -23,9 +17,6 @@ class Handover {
 
   const Plan& target() const { return target_; }
   const Chain& chain() const { return chain_; }
-
-  // False once a link or block that it needs has been lost.
-  bool is_viable() const;
 
   // Orders what is next, as far as the workers have answered.
   void advance();

@@ -162,10 +162,7 @@ void Recovery::fail(const std::vector<RequestId>& requests, const std::string& w
 }
 
 void Recovery::stop_if_broken() {
-  const auto has_block = [&](Ticket block) { return assignments_.block(block) != nullptr; };
-  const auto has_link = [&](Ticket link) { return assignments_.link(link) != nullptr; };
-  if (std::ranges::all_of(chain_.blocks, has_block) && std::ranges::all_of(chain_.links, has_link))
-    return;
+  if (assignments_.is_intact(chain_)) return;
   chain_ = {};
   handover_.reset();
   stopped_at_ = out_.now;
@@ -214,7 +211,7 @@ std::variant<Plan, NoFit> Recovery::successor() const {
 void Recovery::reconsider() {
   spares_need_tending_ = true;
   stop_if_broken();
-  if (handover_ && !handover_->is_viable()) handover_.reset();
+  if (handover_ && !assignments_.is_intact(handover_->chain())) handover_.reset();
   if (handover_ || !doubts_.empty()) return;
   if (auto ready = is_routed() ? std::nullopt : relief_without_loading())
     return hand_over_to(std::move(*ready));

@@ -106,7 +106,7 @@ TEST_CASE("an idle peer stays connected and a silent one does not") {
   const Connection idle = network.dial(server.listener.address()).get();
   Connection from_idle = server.next_client();
   const HandDrivenClient silent(server.listener.address());
-  check_refuses<LinkError>([&] { server.next_client().receive_while_alive(); }, {"silent for 1"});
+  check_refuses<LinkError>([&] { server.next_client().receive(Seconds(60)); }, {"silent for 1"});
   check_refuses<LinkError>([&] { from_idle.receive(Seconds(0.2)); }, {"no reply within"});
   CHECK(from_idle.is_open());
 }

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "runtime/text/reply/formats.hpp"
+#include "runtime/text/reply/buffered_parser.hpp"
 
 namespace baton {
 namespace {
@@ -32,31 +32,21 @@ bool may_be_header(std::string_view text) {
 
 // Each message is a header, <|message|>, a body and <|end|>. The prompt has begun the first header,
 // and the token that ends the reply ends the last body.
-class ChannelParser : public ReplyParser {
+class ChannelParser : public BufferedParser {
  public:
-  explicit ChannelParser(ReplySettings settings)
-      : settings_(std::move(settings)), pending_(settings_.opening) {}
-
-  std::vector<ReplyPiece> push(std::string_view text) override {
-    pending_ += text;
-    rest_ = pending_;
-    while (body_ ? read_body() : read_header()) {
-    }
-    pending_.erase(0, pending_.size() - rest_.size());
-    return std::exchange(out_.all, {});
-  }
+  using BufferedParser::BufferedParser;
 
   // A header that was cut short says nothing, and is dropped.
   std::vector<ReplyPiece> finish() override {
-    out_.all = push("");
+    out.all = push("");
     if (body_) {
-      give(pending_);
-    } else if (pending_.find("<|") == std::string::npos &&
-               pending_.find(recipient_mark) == std::string::npos) {
-      out_.add(Kind::content, pending_);
+      give(pending);
+    } else if (pending.find("<|") == std::string::npos &&
+               pending.find(recipient_mark) == std::string::npos) {
+      out.add(Kind::content, pending);
     }
-    pending_.clear();
-    return std::exchange(out_.all, {});
+    pending.clear();
+    return std::exchange(out.all, {});
   }
 
   std::vector<std::string> markers() const override {
@@ -65,32 +55,33 @@ class ChannelParser : public ReplyParser {
   }
 
  private:
-  // These return false if they need more text.
+  bool step() override { return body_ ? read_body() : read_header(); }
+
   bool read_header() {
-    const std::size_t end = rest_.substr(0, max_header).find(header_end);
-    if (!may_be_header(rest_) || (end == std::string::npos && rest_.size() >= max_header)) {
+    const std::size_t end = rest.substr(0, max_header).find(header_end);
+    if (!may_be_header(rest) || (end == std::string::npos && rest.size() >= max_header)) {
       begin_body(Kind::content);
       return true;
     }
     if (end == std::string::npos) return false;
-    const std::string_view header = rest_.substr(0, end);
+    const std::string_view header = rest.substr(0, end);
     if (const std::string_view tool = called_tool(header); !tool.empty()) {
-      out_.add(Kind::tool_name, tool);
+      out.add(Kind::tool_name, tool);
       body_ = Kind::tool_arguments;
     } else {
       begin_body(field(header, channel_mark) == "analysis" ? Kind::reasoning : Kind::content);
     }
-    rest_.remove_prefix(end + header_end.size());
+    rest.remove_prefix(end + header_end.size());
     return true;
   }
 
   bool read_body() {
-    const std::size_t end = rest_.find(message_end);
-    const std::size_t size = std::min(end, rest_.size() - partial_marker(rest_, message_end));
-    give(rest_.substr(0, size));
-    rest_.remove_prefix(size);
+    const std::size_t end = rest.find(message_end);
+    const std::size_t size = std::min(end, rest.size() - partial_marker(rest, message_end));
+    give(rest.substr(0, size));
+    rest.remove_prefix(size);
     if (end == std::string::npos) return false;
-    rest_.remove_prefix(message_end.size());
+    rest.remove_prefix(message_end.size());
     body_.reset();
     gap_ = {};
     return true;
@@ -101,10 +92,10 @@ class ChannelParser : public ReplyParser {
     std::string_view name = field(header, recipient_mark);
     if (name.starts_with(tool_prefix)) {
       name.remove_prefix(tool_prefix.size());
-    } else if (!settings_.tools.contains(name)) {
+    } else if (!settings.tools.contains(name)) {
       return {};
     }
-    return settings_.calls != nullptr && is_tool_name(name) ? name : "";
+    return settings.calls != nullptr && is_tool_name(name) ? name : "";
   }
 
   void begin_body(Kind kind) {
@@ -114,18 +105,14 @@ class ChannelParser : public ReplyParser {
 
   void give(std::string_view text) {
     if (text.empty() || !body_) return;
-    out_.add(*body_, std::exchange(gap_, {}));
-    out_.add(*body_, text);
+    out.add(*body_, std::exchange(gap_, {}));
+    out.add(*body_, text);
     given_.insert(*body_);
   }
 
-  ReplySettings settings_;
-  std::string pending_;
-  std::string_view rest_;     // of pending_, during a push
   std::optional<Kind> body_;  // none within a header
   std::set<Kind> given_;
   std::string_view gap_;  // between two messages of one kind
-  ReplyPieces out_;
 };
 
 }  // namespace
