@@ -5,6 +5,12 @@
 #include "runtime/model/kv_cache.hpp"
 
 namespace baton {
+namespace {
+
+// A layer's span travels in one frame. This is some ten times any real model's.
+constexpr Bytes most_bytes_a_stream = 200 * megabyte;
+
+}  // namespace
 
 std::span<const RecurrentState> RecurrentCache::layer(int number, const DeltaRule& rule,
                                                       const Backend& backend) {
@@ -14,6 +20,10 @@ std::span<const RecurrentState> RecurrentCache::layer(int number, const DeltaRul
   layer.recurrence = {rule, &backend, scratch.get()};
   if (layer.context) return layer.slots;
 
+  if (model_.caches[number].bytes(workload_) > most_bytes_a_stream * workload_.streams) {
+    throw InputError("cannot run this model: layer {}'s state is beyond the limit of {} a stream",
+                     number, format_bytes(most_bytes_a_stream));
+  }
   layer.context = new_tensor_context(std::size_t{RecurrentState::tensors} * workload_.streams);
   for (int slot = 0; slot < workload_.streams; ++slot)
     layer.slots.emplace_back(*layer.context, layer.recurrence);

@@ -16,7 +16,8 @@ class RecurrentCache {
       : model_(model), workload_(workload) {}
 
   // The layer's states by slot, declared on its first use. Replays use the latest `rule`'s taps.
-  // Throws InputError if the rule is not what the planner priced.
+  // Throws InputError if the rule is not what the planner priced, or its state is too large to
+  // move.
   std::span<const RecurrentState> layer(int number, const DeltaRule& rule, const Backend& backend);
 
   void allocate();

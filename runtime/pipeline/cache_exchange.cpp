@@ -35,7 +35,7 @@ void CacheExchange::feed(const MoveCache& move) {
     feed.sent.clear();
   }
   feed.move = move;
-  for (const int slot : move.slots) feed.sent.emplace(slot, 0);
+  for (const int slot : move.slots) feed.sent.try_emplace(slot);
   if (move.mode != MoveCache::Mode::push_behind) feed.unfenced_moves.push_back(move.ticket);
 }
 
@@ -61,15 +61,15 @@ void CacheExchange::receive(Ticket link, CacheFence fence) {
 void CacheExchange::note_change(Ticket block, int slot, int position) {
   for (auto& [link, feed] : feeds_) {
     const auto sent = feed.sent.find(slot);
-    if (feed.move.from == block && sent != feed.sent.end())
-      sent->second = std::min(sent->second, position);
+    if (feed.move.from == block && sent != feed.sent.end()) sent->second.rewind(position);
   }
 }
 
-std::optional<CachePiece> CacheExchange::next_piece(const MoveCache& move, int slot, int begin) {
+std::optional<CachePiece> CacheExchange::next_piece(const MoveCache& move, int slot,
+                                                    const CacheCursor& at) {
   StageRunner* block = hooks_.find(move.from);
-  return block != nullptr ? block->save(slot, move.layers, begin)
-                          : store_.held(move.from, slot, move.layers, begin);
+  return block != nullptr ? block->save(slot, move.layers, at)
+                          : store_.held(move.from, slot, at.unread(move.layers), at.begin);
 }
 
 void CacheExchange::fence(Feed& feed, Ticket move) {
@@ -84,7 +84,7 @@ void CacheExchange::pump(Feed& feed) {
       std::optional<CachePiece> piece = next_piece(feed.move, slot, sent);
       if (!piece) break;
       piece->block = feed.move.to;
-      sent = piece->end();
+      sent.pass(*piece, feed.move.layers);
       feed.sent_bytes += piece->bytes();
       hooks_.send(feed.move.link, std::move(*piece));
       if (feed.sent_bytes - feed.fenced_bytes >= least_window_bytes / fences_per_window)
@@ -101,9 +101,10 @@ void CacheExchange::pump() {
 void CacheExchange::park(Ticket block, std::span<const int> slots) {
   StageRunner* runner = hooks_.find(block);
   if (runner == nullptr) return;
+  const LayerRange layers = runner->spec().layers;
   for (const int slot : slots) {
-    for (int begin = 0; auto piece = runner->save(slot, runner->spec().layers, begin);) {
-      begin = piece->end();
+    for (CacheCursor at; auto piece = runner->save(slot, layers, at);) {
+      at.pass(*piece, layers);
       piece->block = block;
       if (!store_.hold(std::move(*piece))) break;
     }

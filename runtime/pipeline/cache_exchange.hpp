@@ -50,7 +50,7 @@ class CacheExchange {
  private:
   struct Feed {
     MoveCache move;
-    std::map<int, int> sent;  // by slot, the positions that the receiver has or will get
+    std::map<int, CacheCursor> sent;  // by slot, what the receiver has or will get
     Bytes sent_bytes = 0;
     Bytes fenced_bytes = 0;
     Bytes passed_bytes = 0;
@@ -60,7 +60,7 @@ class CacheExchange {
   void feed(const MoveCache& move);
   void pump(Feed& feed);
   void fence(Feed& feed, Ticket move);
-  std::optional<CachePiece> next_piece(const MoveCache& move, int slot, int begin);
+  std::optional<CachePiece> next_piece(const MoveCache& move, int slot, const CacheCursor& at);
 
   Hooks hooks_;
   Bytes window_bytes_ = 0;

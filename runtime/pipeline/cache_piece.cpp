@@ -1,5 +1,7 @@
 #include "runtime/pipeline/cache_piece.hpp"
 
+#include <algorithm>
+
 #include "planner/blocks.hpp"
 
 namespace baton {
@@ -8,6 +10,16 @@ Bytes CachePiece::bytes() const {
   Bytes total = sizeof(CachePiece) + tokens.size() * sizeof(Token);
   for (const auto& cache : caches) total += sizeof(std::vector<std::byte>) + cache.size();
   return total;
+}
+
+void CacheCursor::pass(const CachePiece& piece, LayerRange all) {
+  end = layers_read > 0 ? std::min(end, piece.end()) : piece.end();
+  layers_read += piece.layers().size();
+  if (layers_read == all.size()) *this = {end, end};
+}
+
+void CacheCursor::rewind(int position) {
+  if (position < end) *this = {std::min(begin, position), std::min(begin, position)};
 }
 
 void write(PayloadWriter& out, const CachePiece& piece) {

@@ -24,6 +24,22 @@ struct CachePiece {
   Bytes bytes() const;
 };
 
+// How much of some layers of a slot has been read: all of them up to `begin`, and the first
+// `layers_read` up to `end`.
+struct CacheCursor {
+  int begin = 0;
+  int end = 0;
+  int layers_read = 0;
+
+  // Those of `all` that the next piece may have.
+  LayerRange unread(LayerRange all) const { return {all.begin + layers_read, all.end}; }
+
+  void pass(const CachePiece& piece, LayerRange all);
+
+  // The cache has changed from this position on.
+  void rewind(int position);
+};
+
 // Follows some pieces. The receiver sends it back as `passed` once it has dealt with them.
 struct CacheFence {
   Bytes sent_bytes = 0;       // on this link so far

@@ -60,11 +60,13 @@ std::optional<CachePiece> CacheStore::held(Ticket block, int slot, LayerRange la
                                            int begin) const {
   const auto entry = std::ranges::find_if(entries_, is_of(block, slot));
   if (entry == entries_.end() || entry->spilled) return std::nullopt;
-  const auto found = std::ranges::lower_bound(entry->pieces, begin, {},
-                                              [](const Pushed& one) { return one.piece.begin; });
+  const auto found = std::ranges::upper_bound(
+      entry->pieces, std::pair(begin, layers.begin), {},
+      [](const Pushed& one) { return std::pair(one.piece.begin, one.piece.layers().end); });
   if (found == entry->pieces.end()) return std::nullopt;
   const CachePiece& whole = found->piece;
-  if (whole.begin != begin || layers.overlap(whole.layers()) != layers) return std::nullopt;
+  if (whole.begin != begin || whole.first_layer > layers.begin) return std::nullopt;
+  layers = layers.overlap(whole.layers());
   const auto first = whole.caches.begin() + (layers.begin - whole.first_layer);
   return CachePiece{block, slot, layers.begin, begin, whole.tokens, {first, first + layers.size()}};
 }

@@ -29,7 +29,7 @@ class CacheStore {
   // held so, and is false if that would not make room.
   bool hold(CachePiece piece);
 
-  // Those layers of the held piece that starts at `begin`. Nothing on a miss.
+  // As many of the first `layers` as one held piece has from `begin` on. Nothing on a miss.
   std::optional<CachePiece> held(Ticket block, int slot, LayerRange layers, int begin) const;
 
   void forget(int slot);

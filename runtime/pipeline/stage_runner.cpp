@@ -79,17 +79,23 @@ void StageRunner::run(Step step, const Emit& emit) {
   }
 }
 
-std::optional<CachePiece> StageRunner::save(int slot, LayerRange layers, int begin) {
+std::optional<CachePiece> StageRunner::save(int slot, LayerRange layers, const CacheCursor& at) {
   const std::optional<Bytes> token_bytes = block_->cache_bytes_per_token();
   if (!token_bytes || slot >= spec_.workload.streams || layers.overlap(spec_.layers) != layers)
     return std::nullopt;
   const std::span<const Token> held = ledger_.tokens(slot);
-  if (begin >= std::ssize(held)) return std::nullopt;
-  const std::size_t most = std::max<Bytes>(1, piece_bytes / (*token_bytes + sizeof(Token)));
-  const auto tokens = held.subspan(begin, std::min(most, held.size() - begin));
-  CachePiece piece{no_ticket, slot, layers.begin, begin, {tokens.begin(), tokens.end()}};
-  for (int layer = layers.begin; layer < layers.end; ++layer)
-    piece.caches.push_back(block_->save_cache({slot, layer, begin, piece.end()}));
+  if (at.begin >= std::ssize(held)) return std::nullopt;
+  const std::size_t most = at.layers_read > 0
+                               ? at.end - at.begin
+                               : std::max<Bytes>(1, piece_bytes / (*token_bytes + sizeof(Token)));
+  const auto tokens = held.subspan(at.begin, std::min(most, held.size() - at.begin));
+  const int first_layer = at.unread(layers).begin;
+  CachePiece piece{no_ticket, slot, first_layer, at.begin, {tokens.begin(), tokens.end()}};
+  Bytes bytes = 0;
+  for (int layer = first_layer; layer < layers.end && bytes < 2 * piece_bytes; ++layer) {
+    piece.caches.push_back(block_->save_cache({slot, layer, at.begin, piece.end()}));
+    bytes += piece.caches.back().size();
+  }
   return piece;
 }
 

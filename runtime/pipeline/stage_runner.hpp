@@ -27,8 +27,10 @@ class StageRunner {
   // rank or, from the last stage, to the coordinator.
   void run(Step step, const Emit& emit);
 
-  // About a megabyte of the slot's cache from `begin` on. Nothing if it ends there, or cannot move.
-  std::optional<CachePiece> save(int slot, LayerRange layers, int begin);
+  // About a megabyte of the slot's cache from `at` on. Nothing if it ends there, or cannot move.
+  // Where layers give more than their tokens' share, as with a recurrent state, it has fewer
+  // layers.
+  std::optional<CachePiece> save(int slot, LayerRange layers, const CacheCursor& at);
 
   // Throws Error if the piece does not continue what is held.
   void restore(const CachePiece& piece, Ticket link);

@@ -168,6 +168,22 @@ TEST_CASE("bytes that do not suit a recurrent span are refused, and change nothi
   CHECK(runner.checkpoints(0) == before);
 }
 
+TEST_CASE("a layer whose state would not fit in a frame is refused") {
+  constexpr int length = 4096;  // of a head, in place of 32
+  Recipe recipe = delta_only();
+  recipe.set("ssm.state_size", length);
+  recipe.set("ssm.inner_size", 4 * length);
+  const FamilyFile file(recipe);
+  TensorIndex index = file.source.index();
+  for (TensorInfo& tensor : index.tensors) {
+    const auto is = [&](const char* name) { return tensor.name.find(name) != std::string::npos; };
+    if (is("attn_qkv") || is("attn_gate") || is("ssm_conv1d")) tensor.dims[1] *= length / 32;
+    if (is("ssm_norm") || is("ssm_out")) tensor.dims[0] *= length / 32;
+  }
+  check_refuses([&] { check_model(TensorSource(index), small_steps); },
+                {"layer 0's state", "200 MB"});
+}
+
 TEST_CASE("gated delta settings that baton does not implement are refused by name") {
   const auto check_refused = [](const std::string& key, const Metadata::Value& value) {
     Recipe recipe = qwen35_families().front().recipe(TensorType::parse("Q8_0"));

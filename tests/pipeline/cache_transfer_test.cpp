@@ -15,9 +15,9 @@ constexpr Ticket target = 3;
 constexpr Ticket move = 4;
 constexpr Bytes token_bytes = 100'000;
 
-// Its cache is as large on the wire as it claims.
+// Its cache is as large on the wire as it claims, but for a state in each layer at position 12.
 struct BulkyBlock : HashBlock {
-  using HashBlock::HashBlock;
+  BulkyBlock(const BlockSpec& spec, Bytes state) : HashBlock(spec, true), state_bytes(state) {}
 
   std::optional<Bytes> cache_bytes_per_token() const override { return 2 * token_bytes; }
 
@@ -31,18 +31,23 @@ struct BulkyBlock : HashBlock {
     HashBlock::restore_cache(span, bytes.first(bytes.size() - padding(span)));
   }
 
-  static Bytes padding(const CacheSpan& span) { return (span.end - span.begin) * token_bytes; }
+  Bytes padding(const CacheSpan& span) const {
+    const bool has_state = span.begin < 12 && span.end >= 12;
+    return (span.end - span.begin) * token_bytes + (has_state ? state_bytes : 0);
+  }
+
+  Bytes state_bytes;
 };
 
-// A worker with at most one block of two layers, the second of them recurrent.
+// A worker with at most one block, whose odd layers are recurrent.
 struct Side {
   explicit Side(Ticket own_block, Bytes spare = 0) : name(own_block) {
     exchange.set_spare_bytes(spare);
   }
 
-  void load() {
-    const Load order{name, {{0, 2}, StageRole::single, {.context = 128, .streams = 2}}};
-    block.emplace(std::make_unique<BulkyBlock>(order.block, true), order);
+  void load(int layers = 2, Bytes state_bytes = 0) {
+    const Load order{name, {{0, layers}, StageRole::single, {.context = 128, .streams = 2}}};
+    block.emplace(std::make_unique<BulkyBlock>(order.block, state_bytes), order);
   }
 
   Token run(int slot, int position, int count) {
@@ -68,10 +73,14 @@ struct Side {
   Ticket name;
   std::optional<StageRunner> block;
   std::deque<Frame> sent;
+  Bytes largest_sent = 0;
   std::vector<Ticket> done;
   CacheExchange exchange{
       {[this](Ticket wanted) { return wanted == name && block ? &*block : nullptr; },
-       [this](Ticket, const Message& message) { sent.push_back(encode(message)); },
+       [this](Ticket, const Message& message) {
+         sent.push_back(encode(message));
+         largest_sent = std::max<Bytes>(largest_sent, sent.back().payload.size());
+       },
        [this](Ticket ticket) { done.push_back(ticket); }}};
 };
 
@@ -177,12 +186,45 @@ TEST_CASE("a pull gets what the holder has parked, and the oldest entry is the o
   }
 }
 
+TEST_CASE("large states travel a layer at a time, whatever the number of layers") {
+  constexpr Bytes state_bytes = 3 * megabyte;
+  Side holder(source);
+  Side receiver(target);
+  for (Side* side : {&holder, &receiver}) side->load(6, state_bytes);
+  holder.run(0, 0, 16);
+  MoveCache all = order(Mode::push_behind, {0});
+  all.layers = {0, 6};
+
+  SUBCASE("within the window, while the stream goes on or goes back") {
+    holder.exchange.order(all);
+    for (int round = 0; round < 9; ++round) {
+      holder.run(0, round == 4 ? 11 : holder.held(0), 2);
+      CHECK(holder.sent.size() <= 8);
+      for (const Frame& frame : std::exchange(holder.sent, {})) receiver.take(decode(frame));
+      for (const Frame& frame : std::exchange(receiver.sent, {})) holder.take(decode(frame));
+    }
+    deliver_all(holder, receiver);
+  }
+  SUBCASE("and when they are pulled from a holder that has parked them") {
+    holder.exchange.set_spare_bytes(80 * megabyte);
+    holder.exchange.park(source, std::array{0});
+    auto parked = std::exchange(holder.block, std::nullopt);
+    all.mode = Mode::pull;
+    receiver.exchange.order(all);
+    deliver_all(holder, receiver);
+    holder.block = std::move(parked);
+  }
+  CHECK((holder.largest_sent > state_bytes && holder.largest_sent < 2 * state_bytes));
+  REQUIRE(receiver.held(0) == holder.held(0));
+  check_continues_alike(holder, receiver, 0, holder.held(0));
+}
+
 TEST_CASE("a piece that leaves a gap, or continues another link's, is refused") {
   Pair both;
   both.receiver.load();
   StageRunner& block = *both.receiver.block;
-  const CachePiece first = both.holder.block->save(0, {0, 2}, 0).value();
-  const CachePiece second = both.holder.block->save(0, {0, 2}, first.end()).value();
+  const CachePiece first = both.holder.block->save(0, {0, 2}, {}).value();
+  const CachePiece second = both.holder.block->save(0, {0, 2}, {first.end()}).value();
   check_refuses<Error>([&] { block.restore(second, link); }, {"does not continue"});
   block.restore(first, link);
   check_refuses<Error>([&] { block.restore(second, link + 1); }, {"does not continue"});
