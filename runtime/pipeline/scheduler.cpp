@@ -230,6 +230,9 @@ void Scheduler::add_prompts(Departure& next, bool others_reply) {
 std::optional<Step> Scheduler::next_step() {
   admit();
   std::vector<int> replying = slots_in_turn(true);
+  for (const int slot : replying) {
+    if (const auto copy = slots_.set_prompt_aside(slot)) copies_.push_back(*copy);
+  }
   if (separate_phases_ && replying.size() < running_.size()) replying.clear();
   Departure next{{.id = next_step_}, {.id = next_step_}};
   const bool has_spare_room =

@@ -35,6 +35,10 @@ class Slots {
   // A run that ends at `end` has been sent.
   void note_run(int slot, int end);
 
+  // For a reply that is about to put its prompt out of reach: copies the prompt to a free slot, for
+  // a next turn that leaves out the reply's reasoning. It displaces no other conversation.
+  std::optional<PrefixCopy> set_prompt_aside(int slot);
+
   // After a change of pipeline, which may not go back from there.
   void keep_first(int slot, int count);
 
@@ -45,6 +49,8 @@ class Slots {
   struct Slot {
     std::vector<Token> tokens;
     int earliest = 0;  // position, besides 0, at which a run may start
+    int prompt = 0;    // how many of the tokens were claimed for
+    bool may_set_aside = false;
     bool taken = false;
     std::uint64_t released_at = 0;
   };

@@ -23,10 +23,15 @@ struct FakeStages {
     for (const PrefixCopy& copy : step.copies) {
       REQUIRE(copy.count <= std::ssize(caches[copy.from]));
       caches[copy.to].assign(caches[copy.from].begin(), caches[copy.from].begin() + copy.count);
+      floors[copy.to] = floors[copy.from];
     }
     auto token = step.batch.tokens.begin();
     for (const Run& run : step.batch.runs) {
       std::vector<Token>& cache = caches[run.slot];
+      int& floor = floors[run.slot];
+      if (run.position == 0) floor = 0;
+      REQUIRE(run.position >= floor);
+      floor = std::max(floor, run.position + run.count - reach);
       cache.resize(run.position, -1);
       for (int left = run.count; left > 0; --left) {
         cache.push_back(*token++);
@@ -36,7 +41,9 @@ struct FakeStages {
     return result;
   }
 
+  int reach = max_context;
   std::map<int, std::vector<Token>> caches;
+  std::map<int, int> floors;  // below which a run may not start, except at 0
 };
 
 // Knows the model, and is wrong on purpose `wrong_percent` of the time.
@@ -76,6 +83,24 @@ struct Simulation {
     while (!scheduler.idle()) advance();
   }
 
+  void limit_rollback(int reach) { scheduler.limit_rollback(stages.reach = reach); }
+
+  // Adds the reply to the prompt, and says how many of the prompt's tokens had to be run.
+  int take_turn(std::vector<Token>& tokens, int reply_tokens) {
+    const auto unused = [&] {
+      return scheduler.counts().prompt_tokens - scheduler.counts().reused_tokens;
+    };
+    const std::uint64_t before = unused();
+    scheduler.submit({tokens, reply_tokens});
+    while (!scheduler.idle()) {
+      for (const Generated& generated : advance()) {
+        REQUIRE(generated.token == next_after(tokens));
+        tokens.push_back(next_after(tokens));
+      }
+    }
+    return static_cast<int>(unused() - before);
+  }
+
   Scheduler scheduler;
   FakeStages stages;
   std::deque<Step> flying;
@@ -107,6 +132,7 @@ TEST_CASE("however requests interleave, share prefixes, guess and leave, each ge
     Scheduler& scheduler = simulation.scheduler;
     if (seed % 5 == 0) scheduler.separate_phases();
     if (seed % 2 == 0) scheduler.reuse_prefixes();
+    if (seed % 7 < 3) simulation.limit_rollback(1 + up_to(8));
     if (seed % 3 != 0) scheduler.speculate({std::make_unique<FallibleDrafter>(up_to(40)), 1});
     std::map<RequestId, std::vector<Token>> unsaid;  // of each open request's reply
     std::vector<Token> conversation;
@@ -153,6 +179,34 @@ TEST_CASE("a shared prefix is run once, and the conversation it came from is kep
   CHECK(tokens_run_for(100, 500, 2) == 600);
   CHECK(tokens_run_for(100, 30, 3) == 30);
   CHECK(tokens_run_for(100, 510, 2) == 10);
+}
+
+TEST_CASE("a cache that forgets still serves a turn that drops the last reply's reasoning") {
+  for (const bool guesses : {false, true}) {
+    Simulation simulation{{{.streams = 2, .logit_rows = 12}, 2}};
+    simulation.scheduler.reuse_prefixes();
+    simulation.limit_rollback(64);
+    if (guesses) simulation.scheduler.speculate({std::make_unique<FallibleDrafter>(5), 0});
+    std::vector<Token> chat(500, 1);
+    CHECK(simulation.take_turn(chat, 300) == 500);
+    for (int turn = 1; turn < 5; ++turn) {
+      chat.resize(chat.size() - 300 - 2);  // the reply, and the prompt's "<think>\n"
+      chat.resize(chat.size() + 100, 50 + turn);
+      CHECK(simulation.take_turn(chat, 300) == 100);
+    }
+  }
+}
+
+TEST_CASE("a prompt that is set aside displaces no other conversation") {
+  Simulation simulation{{{.streams = 2}, 2}};
+  simulation.scheduler.reuse_prefixes();
+  simulation.limit_rollback(64);
+  std::array chats{std::vector<Token>(100, 1), std::vector<Token>(100, 1)};
+  for (int turn = 0; turn < 8; ++turn) {
+    std::vector<Token>& chat = chats[turn % 2];
+    chat.resize(chat.size() + 200, 50 + turn);
+    CHECK(simulation.take_turn(chat, 300) == (turn < 2 ? 300 : 201));
+  }
 }
 
 TEST_CASE("a cancelled prompt's chunks are skipped") {
