@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/blocks.hpp"
 #include "runtime/model/architecture.hpp"
 
 namespace baton {
@@ -58,13 +59,17 @@ AttentionSettings read_attention(const Settings& settings, std::int64_t width, C
   return made;
 }
 
-Routing read_routing(const Settings& settings) {
+Routing read_routing(const Settings& settings, int layers) {
   Routing routing{.experts = settings.count_or_zero("expert_count")};
   if (routing.experts == 0) return routing;
   routing.used = settings.count("expert_used_count");
   if (routing.used > std::min(routing.experts, most_experts_used)) {
     settings.refuse("expert_used_count",
                     fmt::format("is above its experts, or the limit of {}", most_experts_used));
+  }
+  for (int layer = 1; layer < layers; ++layer) {
+    if (Settings{settings.metadata, layer}.count_or_zero("expert_used_count") != routing.used)
+      settings.refuse("expert_used_count", "differs between layers");
   }
   routing.scale = settings.real("expert_weights_scale", 1);
   routing.groups = std::max<std::int64_t>(1, settings.count_or_zero("expert_group_count"));
@@ -78,12 +83,20 @@ Routing read_routing(const Settings& settings) {
   return routing;
 }
 
+// Some files count a block for multi-token prediction that they lack, which would cost a layer.
+void check_unrun_blocks(const TensorIndex& index, const Settings& settings, int layers) {
+  const std::vector<Block> unrun = group_blocks(index).extra;
+  const auto predicts = [](const Block& block) { return block.has_prefix("nextn."); };
+  if (settings.count("block_count") > layers && !unrun.empty() &&
+      std::ranges::none_of(unrun, predicts))
+    settings.refuse("nextn_predict_layers",
+                    fmt::format("leaves out layer {}, an ordinary one", layers));
+}
+
 }  // namespace
 
 Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture& architecture)
-    : settings{source.index().metadata},
-      width(settings.count("embedding_length")),
-      routing(read_routing(settings)) {
+    : settings{source.index().metadata}, width(settings.count("embedding_length")) {
   if (!settings.flag("attention.causal", true))
     settings.refuse("attention.causal", "is false, so it does not generate text");
   norm_epsilon = settings.real("attention.layer_norm_rms_epsilon",
@@ -111,6 +124,8 @@ Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture&
   const std::int64_t stated = settings.count("block_count");
   if (layers != stated && layers != stated - settings.count_or_zero("nextn_predict_layers"))
     settings.refuse("block_count", fmt::format("is {}, but it has {} layers", stated, layers));
+  check_unrun_blocks(source.index(), settings, layers);
+  routing = read_routing(settings, layers);
   architecture.configure(*this);
 }
 

@@ -114,6 +114,20 @@ TEST_CASE("a cache that has moved, at once or step by step, goes on with the sam
   });
 }
 
+TEST_CASE("a setting that would lose a layer, or some layers' routing, is refused by name") {
+  const auto check_with = [](const std::string& key, const Metadata::Value& value) {
+    Recipe recipe = llama_families().front().recipe(f16);
+    recipe.set(key, value);
+    return check_model(FamilyFile(recipe).source, small_steps);
+  };
+  using List = std::vector<std::int64_t>;
+  CHECK(check_with("expert_used_count", List{3, 3, 3, 3}) == Recipe::vocabulary);
+  check_refuses([&] { check_with("expert_used_count", List{3, 3, 2, 3}); },
+                {"expert_used_count", "between layers"});
+  check_refuses([&] { check_with("nextn_predict_layers", std::int64_t{1}); },
+                {"nextn_predict_layers", "layer 3"});
+}
+
 TEST_CASE("in each family a tensor that is misshapen, or unknown, is refused by name") {
   for_each_family([](const Family& family) {
     const FamilyFile file(family.recipe(f16));

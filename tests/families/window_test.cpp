@@ -96,6 +96,19 @@ TEST_CASE("per-layer embeddings cross a cut at the width that the planner prices
   CHECK(std::ssize(hop) == price_model(file.source.index(), {}).hop_width);
 }
 
+TEST_CASE("without a stated cap, Gemma 4's logits are capped at 30 and Gemma 3's are not") {
+  const auto logits = [](const char* family, std::optional<double> cap) {
+    Recipe recipe = recipe_of(family);
+    std::erase_if(recipe.index.metadata.values,
+                  [](const auto& entry) { return entry.first.ends_with("softcapping"); });
+    if (cap) recipe.set("final_logit_softcapping", Metadata::Value(*cap));
+    return Stages(FamilyFile(recipe).source, {}, usual).logits(seeded_tokens(2));
+  };
+  CHECK(logits("gemma4-dense", {}) == logits("gemma4-dense", 30));
+  CHECK(logits("gemma4-dense", {}) != logits("gemma4-dense", 0));
+  CHECK(logits("gemma3", {}) == logits("gemma3", 0));
+}
+
 TEST_CASE("settings of windows and shared caches that cannot be run are refused by name") {
   const auto check_refused = [](const char* family, const char* key, const Metadata::Value& value,
                                 std::string_view words) {

@@ -28,9 +28,12 @@ Tensor embed(LayerBuilder& b) {
   return ggml_scale(b.context(), b.token_embedding(), root(b.model().width));
 }
 
+// `UsualCap` is for a file that does not state one.
+template <int UsualCap>
 Tensor head(LayerBuilder& b, Tensor x) {
   Tensor logits = b.logits(b.rms_norm("output_norm", x));
-  const float cap = b.settings().real("final_logit_softcapping", 0);
+  constexpr std::string_view key = "final_logit_softcapping";
+  const float cap = b.settings().has(key) ? b.settings().real(key, 0) : UsualCap;
   if (cap == 0) return logits;
   ggml_context* context = b.context();
   return ggml_scale(context, ggml_tanh(context, ggml_scale(context, logits, 1 / cap)), cap);
@@ -165,13 +168,13 @@ const Architecture gemma3_architecture{.name = "gemma3",
                                        .layer = gemma3_layer,
                                        .configure = configure_gemma3,
                                        .embed = embed,
-                                       .head = head,
+                                       .head = head<0>,
                                        .other_caches = {CacheKind::windowed}};
 const Architecture gemma4_architecture{.name = "gemma4",
                                        .layer = gemma4_layer,
                                        .configure = configure_gemma4,
                                        .embed = gemma4_embed,
-                                       .head = head,
+                                       .head = head<30>,
                                        .other_caches = {CacheKind::windowed},
                                        .shares_caches = true};
 
