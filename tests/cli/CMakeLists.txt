@@ -1,5 +1,5 @@
-baton_test(cli SOURCES commands_test.cpp failures_test.cpp LIBRARIES baton::runtime
-           nlohmann_json::nlohmann_json)
+baton_test(cli SOURCES commands_test.cpp failures_test.cpp paging_test.cpp
+           LIBRARIES baton::runtime nlohmann_json::nlohmann_json)
 baton_test(trained_model SOURCES trained_model_test.cpp LIBRARIES baton::runtime)
 foreach(test cli trained_model)
   add_dependencies(test_${test} baton)
