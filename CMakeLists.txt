@@ -21,6 +21,7 @@ include(cmake/targets.cmake)
 add_subdirectory(base)
 add_subdirectory(planner)
 add_subdirectory(transport)
+add_subdirectory(runtime/kernels) # below the probe, which times them
 add_subdirectory(probe)
 add_subdirectory(runtime)
 add_subdirectory(cli)

@@ -12,3 +12,5 @@ baton_program(planner_bench planner/baselines.cpp planner/cases.cpp planner/main
 target_link_libraries(planner_bench PRIVATE baton::planner)
 baton_program(render_template render_template.cpp)
 target_link_libraries(render_template PRIVATE baton::text)
+baton_program(kernel_rates kernel_rates.cpp)
+target_link_libraries(kernel_rates PRIVATE baton::probe)

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "runtime/kernels/packed_matrix.hpp"
 
 namespace baton {
 namespace {
@@ -26,6 +27,7 @@ Backend::Backend(Device device, int threads)
     : device_(std::move(device)), backend_(ggml_backend_dev_init(device_.handle, nullptr)) {
   if (!backend_) throw Error("device {} did not start", device_.name);
   if (!device_.is_cpu()) return;
+  kernels_ = chosen_kernel_set();
   threads = std::clamp(threads, 1, GGML_MAX_N_THREADS);
   ggml_threadpool_params settings = ggml_threadpool_params_default(threads);
   settings.poll = 0;  // a stage waits for most of each token; its threads should sleep meanwhile
@@ -33,6 +35,10 @@ Backend::Backend(Device device, int threads)
               BATON_CPU_FUNCTION(device_, ggml_threadpool_free)};
   BATON_CPU_FUNCTION(device_, ggml_backend_cpu_set_threadpool)(get(), threads_.get());
   function_of<void(ggml_backend_t, int)>(device_, "ggml_backend_set_n_threads")(get(), threads);
+}
+
+void Backend::pack_if_tuned(ggml_tensor& matrix) const {
+  mark_packed(matrix, kernels_for(kernels_, matrix.type, matrix.ne[0]));
 }
 
 ggml_backend_buffer_type_t Backend::plain_memory() const {
@@ -43,6 +49,7 @@ ggml_backend_buffer_type_t Backend::matrix_memory(const ggml_tensor& matrix) con
   auto* extra_types = function_of<ggml_backend_buffer_type_t*(ggml_backend_dev_t)>(
       device_, "ggml_backend_dev_get_extra_bufts");
   if (!device_.is_cpu() || extra_types == nullptr) return plain_memory();
+  if (kernels_for(kernels_, matrix.type, matrix.ne[0]) != nullptr) return plain_memory();
 
   const ggml_context_ptr context = new_tensor_context(4);
   ggml_tensor* trial = ggml_dup_tensor(context.get(), &matrix);

@@ -9,6 +9,8 @@
 
 namespace baton {
 
+struct KernelSet;
+
 // A device that is ready to compute. The probe and the runtime both go through this, so that what
 // is measured is what will run.
 class Backend {
@@ -19,14 +21,22 @@ class Backend {
   const Device& device() const { return device_; }
   ggml_backend_t get() const { return backend_.get(); }
 
+  // For the nodes of runtime/kernels. Null where ggml does all the work.
+  const KernelSet* kernels() const { return kernels_; }
+
+  // Marks the matrix as packed, if those kernels take it.
+  void pack_if_tuned(ggml_tensor& matrix) const;
+
   ggml_backend_buffer_type_t plain_memory() const;
 
   // The fastest memory for a matrix that is only ever multiplied, or a stack of experts' matrices.
-  // It may repack the matrix, which must then be written whole and cannot be read back.
+  // Unless it is the plain memory, ggml repacks the matrix, which must then be written whole and
+  // cannot be read back.
   ggml_backend_buffer_type_t matrix_memory(const ggml_tensor& matrix) const;
 
  private:
   Device device_;
+  const KernelSet* kernels_ = nullptr;
   std::unique_ptr<ggml_threadpool, std::function<void(ggml_threadpool*)>> threads_;
   ggml_backend_ptr backend_;  // after the threads it uses
 };

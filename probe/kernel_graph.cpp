@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/kernels/attention_node.hpp"
+#include "runtime/kernels/product_node.hpp"
+
 namespace baton {
 namespace {
 
@@ -82,8 +85,10 @@ class Builder {
     const std::int64_t copies = copies_of(row_bytes * rows, row_flops * rows);
     ggml_tensor* input = activations(kernel_.width);
     for (std::int64_t i = 0; i < copies; ++i) {
-      graph_.streamed.push_back(ggml_new_tensor_2d(weights_, type_, kernel_.width, rows));
-      graph_.results.push_back(ggml_mul_mat(nodes_, graph_.streamed.back(), input));
+      ggml_tensor* matrix = ggml_new_tensor_2d(weights_, type_, kernel_.width, rows);
+      backend_.pack_if_tuned(*matrix);
+      graph_.streamed.push_back(matrix);
+      graph_.results.push_back(product_node(nodes_, backend_.kernels(), matrix, input));
     }
     graph_.runs = 1.0 * copies * rows / kernel_.rows;
   }
@@ -101,9 +106,8 @@ class Builder {
           ggml_new_tensor_3d(weights_, type_, kernel_.width, positions, kernel_.kv_heads));
     };
     for (std::int64_t i = 0; i < copies; ++i) {
-      graph_.results.push_back(ggml_flash_attn_ext(
-          nodes_, ggml_permute(nodes_, queries, 0, 2, 1, 3), cache(), cache(), mask, 1, 0, 0));
-      ggml_prec_set_acc(graph_.results.back(), GGML_PREC_F32);
+      graph_.results.push_back(
+          attention_node(nodes_, backend_.kernels(), {queries, cache(), cache(), mask}));
     }
     graph_.runs = 1.0 * copies * positions;
   }
@@ -135,7 +139,8 @@ class Builder {
     ggml_backend_buffer_clear(buffer, filler);
     for (auto* t = ggml_get_first_tensor(context); t != nullptr;
          t = ggml_get_next_tensor(context, t)) {
-      if (t->type == GGML_TYPE_I32) ggml_backend_tensor_memset(t, 0, 0, ggml_nbytes(t));
+      const bool is_mask = context == inputs_ && t->type == GGML_TYPE_F16;
+      if (t->type == GGML_TYPE_I32 || is_mask) ggml_backend_tensor_memset(t, 0, 0, ggml_nbytes(t));
     }
   }
 

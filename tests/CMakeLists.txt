@@ -15,6 +15,6 @@ function(baton_test name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endfunction()
 
-foreach(folder base planner transport probe text import model families pipeline simulation api cli recovery fuzz)
+foreach(folder base planner transport kernels probe text import model families pipeline simulation api cli recovery fuzz)
   add_subdirectory(${folder})
 endforeach()

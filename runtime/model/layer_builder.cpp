@@ -1,5 +1,8 @@
 #include "runtime/model/layer_builder.hpp"
 
+#include "runtime/kernels/packed_matrix.hpp"
+#include "runtime/kernels/product_node.hpp"
+
 namespace baton {
 
 std::string LayerBuilder::full_name(std::string_view name, std::string_view suffix) const {
@@ -20,17 +23,19 @@ Tensor LayerBuilder::vector(const std::string& name, std::int64_t length) {
   return parts_.weights.get(name, {length}, WeightUse::vector, place_.dense);
 }
 
-Tensor LayerBuilder::table(const std::string& name, std::int64_t rows) {
-  return parts_.weights.get(name, {model().width, rows}, WeightUse::table, place_.dense);
+// A tied table is packed in the same way whether or not this stage both embeds and samples.
+Tensor LayerBuilder::token_table() {
+  const bool is_tied = parts_.weights.find("output.weight") == nullptr;
+  return parts_.weights.get("token_embd.weight", {model().width, model().vocabulary},
+                            is_tied ? WeightUse::packed_table : WeightUse::table, place_.dense);
 }
 
 Tensor LayerBuilder::token_embedding() {
-  return ggml_get_rows(context(), table("token_embd.weight", model().vocabulary),
-                       parts_.inputs.tokens);
+  return rows_node(context(), token_table(), parts_.inputs.tokens);
 }
 
 Tensor LayerBuilder::position_embedding() {
-  Tensor positions = table("position_embd.weight", outputs_of("position_embd"));
+  Tensor positions = parts_.weights.get("position_embd.weight", {model().width, outputs_of("position_embd")}, WeightUse::table, place_.dense);
   if (parts_.workload.context > positions->ne[1]) {
     throw InputError("context is {}, but this model has only {} positions", parts_.workload.context,
                      positions->ne[1]);
@@ -38,20 +43,21 @@ Tensor LayerBuilder::position_embedding() {
   return ggml_get_rows(context(), positions, parts_.inputs.positions);
 }
 
-// A tied table is never repacked: a stage that embeds too must be able to read it, and the logits
-// must not depend on whether it does.
 Tensor LayerBuilder::logits(Tensor x) {
   parts_.weights.dismiss("cls.output.weight");  // a reranker's second head
   if (outputs_of("output") > 0) return linear("output", x, model().vocabulary);
-  return scaled("output",
-                ggml_mul_mat(context(), table("token_embd.weight", model().vocabulary), x));
+  return scaled("output", multiply(token_table(), x));
+}
+
+Tensor LayerBuilder::multiply(Tensor matrices, Tensor x) const {
+  return product_node(context(), place_.dense.kernels(), matrices, x);
 }
 
 Tensor LayerBuilder::product(std::string_view name, Tensor x, std::int64_t outputs) {
   parts_.weights.dismiss(full_name(name, "input_scale"));  // for kernels with 4-bit inputs
   Tensor matrix = parts_.weights.get(full_name(name, "weight"), {x->ne[0], outputs},
                                      WeightUse::matrix, place_.dense);
-  return ggml_mul_mat(context(), matrix, x);
+  return multiply(matrix, x);
 }
 
 Tensor LayerBuilder::scaled(std::string_view name, Tensor y) {

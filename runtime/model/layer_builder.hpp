@@ -67,6 +67,9 @@ class LayerBuilder {
   Tensor position_embedding();
   Tensor logits(Tensor x);  // through the token table if the model has no output matrix
 
+  // As ggml_mul_mat(), which cannot read a packed matrix.
+  Tensor multiply(Tensor matrices, Tensor x) const;
+
   // linear() is product(), scaled() and biased(). The last two do nothing if the file lacks theirs.
   Tensor linear(std::string_view name, Tensor x, std::int64_t outputs);
   Tensor product(std::string_view name, Tensor x, std::int64_t outputs);
@@ -82,7 +85,7 @@ class LayerBuilder {
   Tensor wanted_rows(Tensor x) const;
 
  private:
-  Tensor table(const std::string& name, std::int64_t rows);
+  Tensor token_table();
 
   const GraphParts& parts_;
   int layer_;

@@ -21,6 +21,7 @@ ggml_tensor* WeightGroup::declare(const TensorInfo& info, ggml_type type, Weight
   pool.in_ram = backend.device().is_cpu();
   ggml_tensor* tensor =
       ggml_set_name(ggml_dup_tensor(pool.context.get(), shape), info.name.c_str());
+  if (use == WeightUse::matrix || use == WeightUse::packed_table) backend.pack_if_tuned(*tensor);
   weights_.emplace(info.name, Weight{&info, tensor, memory != backend.plain_memory()});
   return tensor;
 }

@@ -11,7 +11,8 @@
 namespace baton {
 
 enum class WeightUse {
-  matrix,  // only ever multiplied, so the device may repack it
+  matrix,  // only ever multiplied, alone or as experts, so any kernels may pack it
+  packed_table,  // looked up too, or multiplied head by head, so only baton's kernels may
   table,   // kept as the file has it
   vector,  // applied element by element, as F32
 };
@@ -19,7 +20,7 @@ enum class WeightUse {
 struct Weight {
   const TensorInfo* info;
   ggml_tensor* tensor;
-  bool repacked;
+  bool repacked;  // by ggml
 };
 
 // Weights on one device that are shared and freed together: a layer's, or one tensor from outside

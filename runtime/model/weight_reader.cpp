@@ -4,6 +4,8 @@
 #include <atomic>
 #include <future>
 
+#include "runtime/kernels/packed_matrix.hpp"
+
 namespace baton {
 namespace {
 
@@ -45,6 +47,31 @@ void read_rows(const TensorSource& source, const Weight& weight, std::int64_t fi
       if (!is_float) ggml_get_type_traits(stored)->to_float(bytes.data(), values.data(), width);
       ggml_quantize_chunk(weight.tensor->type, values.data(), &into[row * kept_row], 0, 1, width,
                           nullptr);
+    }
+  });
+}
+
+// Each thread reads a piece into its place, and packs it there while it is still in cache. `on_read`
+// is told of the piece's bytes in the file, and whether this is the calling thread.
+void fill_packed(const TensorSource& source, const Weight& weight, int threads,
+                 const std::function<void(Bytes, bool)>& on_read) {
+  constexpr Bytes piece_bytes = 256'000;
+  const ggml_tensor& tensor = *weight.tensor;
+  const auto piece_rows =
+      static_cast<std::int64_t>(panel_rows * (1 + piece_bytes / tensor.nb[1] / panel_rows));
+  const std::int64_t per_matrix = (tensor.ne[1] + piece_rows - 1) / piece_rows;
+  const std::int64_t pieces = per_matrix * tensor.ne[2];
+  const std::int64_t parts = std::min<std::int64_t>(threads, pieces);
+  in_parallel(parts, [&](std::int64_t part) {
+    for (std::int64_t piece = pieces * part / parts; piece < pieces * (part + 1) / parts; ++piece) {
+      const std::int64_t in_matrix = piece % per_matrix * piece_rows;
+      const std::int64_t first = piece / per_matrix * tensor.ne[1] + in_matrix;
+      const std::int64_t count = std::min(piece_rows, tensor.ne[1] - in_matrix);
+      const std::span rows(static_cast<std::byte*>(tensor.data) + first * tensor.nb[1],
+                           count * tensor.nb[1]);
+      read_rows(source, weight, first, rows, 1);
+      pack_rows(*packed_for(tensor), tensor.ne[0], rows);
+      on_read(count * stored_row_bytes(weight), part == 0);
     }
   });
 }
@@ -121,12 +148,16 @@ void read_weights(const TensorSource& source, std::vector<Weight> weights, int t
     const auto wave = rest.first(wave_size(rest, untouched, threads));
     staging.resize(wave.size());
     in_parallel(wave.size(), [&](std::size_t i) {
-      fill(source, wave[i], threads, staging[i], [&](Bytes read) {
+      const auto on_read = [&](Bytes read, bool is_caller = true) {
         done += read;
-        if (i == 0) report();
-      });
+        if (i == 0 && is_caller) report();
+      };
+      if (packed_for(*wave[i].tensor) == nullptr)
+        return fill(source, wave[i], threads, staging[i], on_read);
+      staging[i] = std::vector<std::byte>();
+      fill_packed(source, wave[i], threads, on_read);
     });
-    if (wave.size() > 1) report();
+    report();
     for (const Weight& weight : wave) untouched -= ggml_nbytes(weight.tensor);
     rest = rest.subspan(wave.size());
   }

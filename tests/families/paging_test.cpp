@@ -52,7 +52,7 @@ TEST_CASE("the most used experts stay, though others pass through in a cycle") {
   const FamilyFile file(mixture());
   const TensorInfo* stack = file.source.find("blk.0.ffn_up_exps.weight");
   ExpertCache cache(file.source);
-  cache.add_layer(0, {stack});
+  cache.add_layer(0, {stack}, nullptr);
   cache.load(3 * UncachedFile::room_for(stack->bytes() / 8), {}, {});
   const auto misses_of = [&](int expert) {
     const std::uint64_t before = cache.counts().misses;

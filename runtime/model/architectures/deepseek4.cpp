@@ -1,5 +1,6 @@
 // DeepSeek V4: compressed attention and routed experts, over four residual streams.
 
+#include "runtime/kernels/packing.hpp"
 #include "runtime/model/architecture.hpp"
 #include "runtime/model/layers/compressed_attention.hpp"
 #include "runtime/model/layers/hyper_connections.hpp"
@@ -23,12 +24,11 @@ Tensor grouped_output(LayerBuilder& b, Tensor heads) {
   const WeightShape shape = b.outputs_of("attn_output_a") == rank
                                 ? WeightShape{inputs, rank, groups}
                                 : WeightShape{inputs, rank * groups};
-  Tensor matrices =
-      b.parts().weights.get(b.full_name("attn_output_a"), shape, WeightUse::table, b.place().dense);
+  const WeightUse use = rank % panel_rows == 0 ? WeightUse::packed_table : WeightUse::table;
+  Tensor matrices = b.parts().weights.get(b.full_name("attn_output_a"), shape, use, b.place().dense);
   Tensor by_group =
       ggml_permute(context, ggml_reshape_3d(context, heads, inputs, groups, tokens), 0, 2, 1, 3);
-  Tensor low =
-      ggml_mul_mat(context, ggml_reshape_3d(context, matrices, inputs, rank, groups), by_group);
+  Tensor low = b.multiply(ggml_reshape_3d(context, matrices, inputs, rank, groups), by_group);
   low = ggml_cont_2d(context, ggml_permute(context, low, 0, 2, 1, 3), rank * groups, tokens);
   return b.product("attn_output_b", low, b.model().width);
 }

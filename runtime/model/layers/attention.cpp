@@ -31,9 +31,8 @@ Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cach
     keys = ggml_view_3d(b.context(), keys, queries->ne[0], keys->ne[1], keys->ne[2], keys->nb[1],
                         keys->nb[2], 0);
   }
-  Tensor mixed = attend_to_rows(b, {queries, keys, visible_part(cache.values)}, mask, first_token);
-  if (is_sparse) ggml_flash_attn_ext_set_n_kv_max(mixed, sparsity.kept);
-  return mixed;
+  return attend_to_rows(b, {queries, keys, visible_part(cache.values)}, mask, first_token,
+                        {sparsity.narrow != nullptr, is_sparse ? sparsity.kept : 0});
 }
 
 }  // namespace
@@ -89,19 +88,15 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
                        rope.attention_factor, rope.beta_fast, rope.beta_slow);
 }
 
-Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token) {
+Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token, const Scattering& scattering) {
   const AttentionSettings& settings = attention_settings(b);
   const auto [queries, keys, values] = rows;
   Tensor own_queries =
       ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], mask->ne[1],
                    queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
-  Tensor mixed =
-      ggml_flash_attn_ext(b.context(), ggml_permute(b.context(), own_queries, 0, 2, 1, 3), keys,
-                          values, mask, settings.scale, 0, 0);
-  if (settings.has_sinks)
-    ggml_flash_attn_ext_add_sinks(mixed, b.vector(b.full_name("attn_sinks"), settings.heads));
-  ggml_prec_set_acc(mixed, GGML_PREC_F32);
-  return mixed;
+  Tensor sinks = settings.has_sinks ? b.vector(b.full_name("attn_sinks"), settings.heads) : nullptr;
+  return attention_node(b.context(), b.place().dense.kernels(),
+                        {own_queries, keys, values, mask, sinks, settings.scale, scattering});
 }
 
 Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& sparsity) {

@@ -140,12 +140,9 @@ Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cach
   Tensor keys =
       ggml_concat(context, rows(cache.keys, queries->ne[0], window_mask, inputs.ring.rows_kept),
                   rows(cache.pools, queries->ne[0], pool_mask, inputs.pools_kept), 1);
-  Tensor mixed = attend_to_rows(b, {queries, keys, keys},
-                                ggml_concat(context, window_mask, pool_mask, 0), first_token);
-  if (is_sparse)
-    ggml_flash_attn_ext_set_n_kv_max(
-        mixed, picked + static_cast<int>(std::min(inputs.shape.window, window_mask->ne[0])));
-  return mixed;
+  const auto in_window = static_cast<int>(std::min(inputs.shape.window, window_mask->ne[0]));
+  return attend_to_rows(b, {queries, keys, keys}, ggml_concat(context, window_mask, pool_mask, 0),
+                        first_token, {true, is_sparse ? picked + in_window : 0});
 }
 
 Tensor attend_with_pools(LayerBuilder& b, const QueryKeyValue& heads, Tensor x, Tensor source) {

@@ -1,10 +1,12 @@
 #include "runtime/model/layers/expert_network.hpp"
 
+#include "runtime/kernels/product_node.hpp"
+
 namespace baton {
 
 Tensor ExpertNetwork::apply(ggml_context* context, Tensor x, Tensor experts, Tensor places) const {
   const auto project = [&](const Projection& by, Tensor input) {
-    Tensor y = ggml_mul_mat_id(context, by.matrices, input, places);
+    Tensor y = product_node(context, kernels, by.matrices, input, places);
     if (by.scales != nullptr) {
       Tensor listed = ggml_cont_1d(context, experts, ggml_nelements(experts));
       Tensor rows = ggml_reshape_2d(context, by.scales, 1, ggml_nelements(by.scales));

@@ -18,6 +18,7 @@ struct ExpertNetwork {
   // The gate, the up projection and the down projection. The first two may be one, in that order.
   std::vector<Projection> projections;
   GatedActivation activation = ggml_swiglu_split;
+  const KernelSet* kernels = nullptr;
 
   // `experts` is choices x tokens, and `places` says where each of those is among `matrices`. The
   // result is width x choices x tokens.

@@ -39,14 +39,13 @@ Tensor swap_heads_and_tokens(ggml_context* context, Tensor x) {
   return ggml_permute(context, x, 0, 2, 1, 3);
 }
 
-// ggml multiplies a repacked stack only as experts, so these stay as the file has them.
 Tensor matrices(LayerBuilder& b, std::string_view name, WeightShape shape) {
-  return b.parts().weights.get(b.full_name(name), shape, WeightUse::table, b.place().dense);
+  return b.parts().weights.get(b.full_name(name), shape, WeightUse::packed_table, b.place().dense);
 }
 
 // Older files have one matrix, with each head's rows for its key and then for its value.
 Tensor joint_rows(LayerBuilder& b, const Lengths& n, std::int64_t first, std::int64_t count) {
-  Tensor all = matrices(b, "attn_kv_b", {n.latent, (n.plain + n.value) * n.heads});
+  Tensor all = b.parts().weights.get(b.full_name("attn_kv_b"), {n.latent, (n.plain + n.value) * n.heads}, WeightUse::table, b.place().dense);
   return ggml_view_3d(b.context(), all, n.latent, count, n.heads, all->nb[1],
                       (n.plain + n.value) * all->nb[1], first * all->nb[1]);
 }
@@ -55,7 +54,7 @@ Tensor joint_rows(LayerBuilder& b, const Lengths& n, std::int64_t first, std::in
 Tensor into_latent(LayerBuilder& b, const Lengths& n, Tensor queries) {
   ggml_context* context = b.context();
   if (!b.has("attn_kv_b"))
-    return ggml_mul_mat(context, matrices(b, "attn_k_b", {n.plain, n.latent, n.heads}), queries);
+    return b.multiply(matrices(b, "attn_k_b", {n.plain, n.latent, n.heads}), queries);
   // This product runs across the rows, and ggml would expand each of them again for each token.
   // It cannot expand BF16 at all.
   Tensor rows = joint_rows(b, n, 0, n.plain);
@@ -123,7 +122,7 @@ Tensor latent_values(LayerBuilder& b, Tensor mixed) {
                                         : matrices(b, "attn_v_b", {n.latent, n.value, n.heads});
   Tensor by_head =
       swap_heads_and_tokens(context, ggml_reshape_3d(context, mixed, n.latent, n.heads, tokens));
-  Tensor values = swap_heads_and_tokens(context, ggml_mul_mat(context, to_values, by_head));
+  Tensor values = swap_heads_and_tokens(context, b.multiply(to_values, by_head));
   return ggml_cont_2d(context, values, n.value * n.heads, tokens);
 }
 

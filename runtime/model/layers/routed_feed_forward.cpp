@@ -82,7 +82,7 @@ ExpertNetwork network_of(LayerBuilder& b, const FeedForwardStyle& style) {
   const bool is_fused = b.has("ffn_gate_up_exps");
   const std::int64_t inner =
       is_fused ? b.outputs_of("ffn_gate_up_exps") / 2 : b.outputs_of("ffn_up_exps");
-  ExpertNetwork network{.activation = style.activation};
+  ExpertNetwork network{.activation = style.activation, .kernels = b.place().experts.kernels()};
   const auto add = [&](std::string_view name, std::int64_t inputs, std::int64_t outputs) {
     network.projections.push_back(projection(b, name, inputs, outputs, style.scales));
   };

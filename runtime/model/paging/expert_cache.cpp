@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/kernels/packed_matrix.hpp"
+
 namespace baton {
 namespace {
 
@@ -23,10 +25,11 @@ ExpertCache::~ExpertCache() {
   for (std::size_t i = 0; i < readers_.size(); ++i) reads_.push(std::nullopt);
 }
 
-void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors) {
+void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors, const KernelSet* kernels) {
   Layer made{std::move(tensors), {0}};
   for (const TensorInfo* tensor : made.tensors) {
     made.starts.push_back(made.starts.back() + UncachedFile::room_for(matrix_bytes(*tensor)));
+    made.kernels.push_back(kernels_for(kernels, static_cast<ggml_type>(tensor->type.id), tensor->dim(0)));
   }
   for (int expert = 0; expert < made.tensors.front()->dim(2); ++expert)
     made.experts.push_back({expert});
@@ -118,6 +121,11 @@ void ExpertCache::start_reads() {
   }
 }
 
+ExpertCache::Matrix ExpertCache::matrix_of(const Layer& layer, const Expert& expert, std::size_t tensor) {
+  const Bytes lead = UncachedFile::lead_of(matrix_offset(*layer.tensors[tensor], expert.number));
+  return {expert.slot->memory + layer.starts[tensor] + lead, layer.kernels[tensor]};
+}
+
 void ExpertCache::read(const Read& job) {
   const TensorInfo& tensor = *job.layer->tensors[job.tensor];
   Expert& expert = *job.expert;
@@ -125,6 +133,8 @@ void ExpertCache::read(const Read& job) {
   try {
     files_[tensor.file].read(matrix_offset(tensor, expert.number), matrix_bytes(tensor),
                              expert.slot->memory + job.layer->starts[job.tensor]);
+    if (const auto [data, kernels] = matrix_of(*job.layer, expert, job.tensor); kernels != nullptr)
+      pack_rows(*kernels, tensor.dim(0), {data, matrix_bytes(tensor)});
   } catch (const Error& error) {
     failure = error.what();
   }
@@ -149,10 +159,8 @@ std::optional<ExpertCache::Loan> ExpertCache::take() {
     throw Error("{}", std::exchange(expert.failure, {}));
   }
   Loan loan{expert.number};
-  for (std::size_t i = 0; i < asked_->tensors.size(); ++i) {
-    const Bytes lead = UncachedFile::lead_of(matrix_offset(*asked_->tensors[i], expert.number));
-    loan.matrices.push_back(expert.slot->memory + asked_->starts[i] + lead);
-  }
+  for (std::size_t i = 0; i < asked_->tensors.size(); ++i)
+    loan.matrices.push_back(matrix_of(*asked_, expert, i));
   return loan;
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/blocking_queue.hpp"
 #include "base/uncached_file.hpp"
+#include "runtime/kernels/kernel_set.hpp"
 #include "runtime/model/tensor_source.hpp"
 #include "runtime/pipeline/block_runner.hpp"
 
@@ -23,17 +24,22 @@ class ExpertCache {
     int tokens = 0;
   };
 
+  struct Matrix {
+    std::byte* data;
+    const MatrixKernels* packed_for;  // or null
+  };
+
   // Stays in place until it is given back.
   struct Loan {
     int expert = 0;
-    std::vector<std::byte*> matrices;
+    std::vector<Matrix> matrices;
   };
 
   explicit ExpertCache(const TensorSource& source) : source_(source) {}
   ~ExpertCache();
 
-  // Each tensor stacks one matrix of every expert.
-  void add_layer(int layer, std::vector<const TensorInfo*> tensors);
+  // Each tensor stacks one matrix of every expert. Those that `kernels` take are packed for them.
+  void add_layer(int layer, std::vector<const TensorInfo*> tensors, const KernelSet* kernels);
 
   // Takes the memory, and fills it with an even share of each layer. Throws Error if a read fails,
   // memory is short or `stop` is requested.
@@ -74,6 +80,7 @@ class ExpertCache {
     std::vector<const TensorInfo*> tensors;
     std::vector<Bytes> starts;  // of each in a slot, and then the slot's size
     std::vector<Expert> experts;
+    std::vector<const MatrixKernels*> kernels;
   };
   struct Read {
     const Layer* layer;
@@ -81,6 +88,7 @@ class ExpertCache {
     std::size_t tensor;
   };
 
+  static Matrix matrix_of(const Layer& layer, const Expert& expert, std::size_t tensor);
   void count_uses(Expert& expert, int tokens);
   Slot* free_a_slot(Shelf& shelf);
   void start_reads();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/kernels/packed_matrix.hpp"
+
 namespace baton {
 namespace {
 
@@ -35,7 +37,7 @@ Tensor PagedExperts::apply(ggml_context* context, int layer, const ExpertNetwork
     std::vector<const TensorInfo*> tensors(network.projections.size());
     std::ranges::transform(network.projections, tensors.begin(),
                            &ExpertNetwork::Projection::stored);
-    cache_.add_layer(layer, std::move(tensors));
+    cache_.add_layer(layer, std::move(tensors), network.kernels);
   }
   Layer& own = layers_[layer] = {this, layer, network};
   std::array inputs{x, experts};
@@ -94,7 +96,8 @@ void PagedExperts::compute(const Layer& layer, const ExpertCache::Loan& loan, Te
   for (std::size_t i = 0; auto& [stored, matrices, scales, biases] : one.projections) {
     matrices = ggml_new_tensor_2d(context, static_cast<ggml_type>(stored->type.id), stored->dim(0),
                                   stored->dim(1));
-    matrices->data = loan.matrices[i++];
+    matrices->data = loan.matrices[i].data;
+    mark_packed(*matrices, loan.matrices[i++].packed_for);
   }
   ggml_set_no_alloc(context, false);
   Tensor x = ggml_new_tensor_2d(context, GGML_TYPE_F32, result->ne[0], std::ssize(uses));

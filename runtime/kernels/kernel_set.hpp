@@ -1,0 +1,83 @@
+#pragma once
+
+#include <ggml.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/kernels/packing.hpp"
+
+namespace baton {
+
+inline constexpr int most_panel_tokens = 128;
+
+// One panel of a matrix times some tokens.
+struct PanelProduct {
+  const std::byte* weights;
+  std::size_t row_stride;  // 0 if the panel is packed
+  int rows;
+  std::int64_t width;
+  const std::byte* inputs;  // slab by slab, and in each a record for every token
+  int tokens;
+  float* sums;  // the result: panel_rows for each token
+};
+
+// For weights of one type.
+struct MatrixKernels {
+  ggml_type type;
+  Packing packing;
+  std::size_t record_bytes;  // of a slab of one token's input
+
+  void (*pack)(const std::byte* rows, std::int64_t width, std::byte* panel);
+  void (*prepare)(const float* input, std::int64_t width, std::byte* records, std::size_t stride);
+  void (*multiply)(const PanelProduct&);
+};
+
+inline constexpr int most_attention_rows = 96;
+
+// Queries that share their keys and values.
+struct AttentionTask {
+  struct Row {
+    const float* query;
+    const ggml_fp16_t* mask;  // 0 for each key that it sees
+    const float* sink;        // or null
+    float* result;
+  };
+  struct Cache {
+    const std::byte* data;
+    std::size_t stride;
+    int length;
+  };
+
+  std::span<const Row> rows;
+  ggml_type type;
+  Cache keys;
+  Cache values;
+  int positions;
+  float scale;
+  bool is_scattered;  // all rows have one mask, and the keys that it shows are gathered
+};
+
+// The kernels for one instruction set. A result's bits depend on its own inputs alone: not on the
+// other tokens of a call, the thread, whether weights are packed, or the instruction set.
+struct KernelSet {
+  std::string_view name;
+  std::vector<MatrixKernels> matrices;
+  bool (*takes_cache)(ggml_type type);
+  void (*attend)(const AttentionTask&);
+};
+
+// Null if ggml must multiply such a matrix, as it must if `set` is null.
+const MatrixKernels* kernels_for(const KernelSet* set, ggml_type type, std::int64_t width);
+
+// Those that this CPU can run, the fastest first.
+std::span<const KernelSet> kernel_sets();
+
+// The one that $BATON_KERNELS names, or else the fastest. Null if there is none or it says "ggml".
+// Throws InputError for any other name.
+const KernelSet* chosen_kernel_set();
+
+}  // namespace baton

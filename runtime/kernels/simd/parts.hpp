@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runtime/kernels/simd/vectors.hpp"
+
+// What the files of this folder give to the target's KernelSet.
+namespace baton::HWY_NAMESPACE {
+
+std::vector<MatrixKernels> block_products();
+std::vector<MatrixKernels> float_products();
+bool takes_cache(ggml_type type);
+void attend(const AttentionTask& task);
+
+}  // namespace baton::HWY_NAMESPACE

@@ -1,0 +1,3 @@
+baton_test(kernels SOURCES attention_test.cpp product_test.cpp test_graph.cpp
+           LIBRARIES baton::kernels ${CMAKE_DL_LIBS})
+set_source_files_properties(test_graph.cpp PROPERTIES COMPILE_OPTIONS -O2)
