@@ -21,14 +21,20 @@ SplitName split_name(std::string_view name) {
   return {block, block ? name.substr(dot + 1) : name};
 }
 
-// The metadata counts multi-token blocks even where the file leaves their tensors out.
+// The metadata counts multi-token blocks even where the file leaves their tensors out, except in
+// DeepSeek V4's files.
 std::size_t pipeline_length(const Metadata& metadata, const std::vector<Block>& blocks) {
+  const auto predicts = [](const Block& block) { return block.has_prefix("nextn."); };
   if (const auto count = architecture_count(metadata, "block_count")) {
-    const auto extra = architecture_count(metadata, "nextn_predict_layers").value_or(0);
+    const bool counts_them =
+        metadata.get_or<std::string>("general.architecture", "") != "deepseek4" ||
+        std::ranges::any_of(blocks, predicts);
+    const auto extra =
+        counts_them ? architecture_count(metadata, "nextn_predict_layers").value_or(0) : 0;
     return std::clamp<std::int64_t>(*count - extra, 0, max_layers + 1);
   }
   std::size_t length = blocks.size();
-  while (length > 0 && blocks[length - 1].has_prefix("nextn.")) --length;
+  while (length > 0 && predicts(blocks[length - 1])) --length;
   return length;
 }
 

@@ -112,6 +112,47 @@ LayerCost price_layer(const Block& block, int experts_used) {
   return layer;
 }
 
+std::int64_t outputs_of(const Block& layer, std::string_view stem) {
+  const TensorInfo* matrix = layer.find(stem);
+  return matrix != nullptr ? std::min(matrix->dim(1), max_dimension + 1) : 0;
+}
+
+// Values a token that attention, or a recurrence, takes in at once.
+std::int64_t attention_width(const Block& layer, const Metadata& metadata) {
+  std::int64_t projected = 0;
+  for (const char* stem :
+       {"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_gate", "ssm_in", "ssm_f_b"})
+    projected += outputs_of(layer, stem);
+
+  // Latent attention gives each head a query as wide as the latent.
+  const std::int64_t latent = outputs_of(layer, "attn_kv_a_mqa");
+  if (latent == 0) return projected;
+  constexpr std::int64_t usual_key_and_value = 256;  // for a manifest, which has no head counts
+  const TensorInfo* by_head = layer.find("attn_k_b");
+  const std::int64_t heads =
+      by_head != nullptr ? std::min(by_head->dim(2), max_dimension)
+                         : architecture_count(metadata, "attention.head_count")
+                               .value_or(outputs_of(layer, "attn_kv_b") / usual_key_and_value);
+  return std::max(projected, heads * latent);
+}
+
+void measure_layer(ModelCost& model, const Block& layer, const Metadata& metadata) {
+  model.widest_activation = std::max(model.widest_activation, attention_width(layer, metadata));
+  for (const auto& [name, tensor] : layer.tensors) {
+    // Hyper-connections mix several copies of the hidden state, and all of them cross a cut.
+    if (name.starts_with("hc_")) model.hop_width = std::max(model.hop_width, tensor->dim(0));
+    const std::int64_t copies = is_routed_expert(*tensor) ? model.experts_used : 1;
+    const std::int64_t outputs = std::min(tensor->dim(1), max_dimension + 1) * copies;
+    model.widest_activation = std::max(model.widest_activation, outputs);
+  }
+  model.expert_width = std::max({model.expert_width, outputs_of(layer, "ffn_up_exps"),
+                                 outputs_of(layer, "ffn_gate_up_exps") / 2});
+  if (layer.find("indexer.attn_k") != nullptr)
+    model.tokens_per_score = std::max<std::int64_t>(1, outputs_of(layer, "indexer_compressor_ape"));
+  if (const TensorInfo* joint = layer.find("attn_kv_b"))
+    model.expanded_bytes = std::max<Bytes>(model.expanded_bytes, joint->elements() * sizeof(float));
+}
+
 void measure_widths(ModelCost& model, const TensorIndex& index, const Blocks& blocks) {
   model.width = architecture_count(index.metadata, "embedding_length").value_or(0);
   if (model.width == 0) model.width = model_width(index.tensors);
@@ -121,15 +162,7 @@ void measure_widths(ModelCost& model, const TensorIndex& index, const Blocks& bl
   if (const TensorInfo* table = blocks.outside.find("per_layer_token_embd"))
     model.hop_width += std::min(table->dim(0), max_dimension);
   model.widest_activation = model.width;
-  for (const Block& layer : blocks.layers) {
-    for (const auto& [name, tensor] : layer.tensors) {
-      // Hyper-connections mix several copies of the hidden state, and all of them cross a cut.
-      if (name.starts_with("hc_")) model.hop_width = std::max(model.hop_width, tensor->dim(0));
-      const std::int64_t copies = is_routed_expert(*tensor) ? model.experts_used : 1;
-      const std::int64_t outputs = std::min(tensor->dim(1), max_dimension + 1) * copies;
-      model.widest_activation = std::max(model.widest_activation, outputs);
-    }
-  }
+  for (const Block& layer : blocks.layers) measure_layer(model, layer, index.metadata);
   const std::int64_t widest =
       std::max({model.hop_width, model.widest_activation, model.vocabulary});
   if (widest > max_dimension) {

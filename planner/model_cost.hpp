@@ -42,6 +42,9 @@ struct ModelCost {
   std::int64_t width = 0;              // of the hidden state
   std::int64_t hop_width = 0;          // values a token between two stages
   std::int64_t widest_activation = 0;  // values a token inside a layer
+  std::int64_t expert_width = 0;       // values a token inside one routed expert
+  std::int64_t tokens_per_score = 0;   // that an indexer scores as one; 0 if none scores tokens
+  Bytes expanded_bytes = 0;            // the largest matrix that a step copies to F32
   std::int64_t vocabulary = 0;
   int experts = 0;
   int experts_used = 0;

@@ -135,6 +135,21 @@ class ModelRunner::Stage {
     return read_result(graph_->result);
   }
 
+  // Passes the weights and cache off as allocated, after which they cannot be loaded.
+  Bytes measure(const Batch& batch) && {
+    const Graph graph = build(shape_of(batch));
+    for (int node = 0; node < ggml_graph_n_nodes(graph.nodes); ++node) {
+      for (Tensor source : ggml_graph_node(graph.nodes, node)->src) {
+        if (source && source->op == GGML_OP_NONE && (source->flags & GGML_TENSOR_FLAG_INPUT) == 0)
+          source->data = this;
+      }
+    }
+    const ggml_gallocr_ptr allocator(ggml_gallocr_new(backend("cpu").plain_memory()));
+    std::size_t bytes = 0;
+    ggml_gallocr_reserve_n_size(allocator.get(), graph.nodes, nullptr, nullptr, &bytes);
+    return bytes;
+  }
+
   const Hyperparameters& model() const { return model_; }
   const Weights& weights() const { return weights_; }
   const PagedExperts& pager() const { return pager_; }
@@ -301,6 +316,10 @@ std::int64_t check_model(const TensorSource& source, const Workload& workload) {
   const ModelRunner::Stage whole(borrowing_store(source), {.layers = all, .workload = workload});
   whole.weights().check_all_seen(all.end);
   return whole.model().vocabulary;
+}
+
+Bytes step_bytes(const TensorSource& source, const BlockSpec& spec, const Batch& batch) {
+  return ModelRunner::Stage(borrowing_store(source), spec).measure(batch);
 }
 
 }  // namespace baton

@@ -41,6 +41,7 @@ class ModelRunner final : public BlockRunner {
 
  private:
   friend std::int64_t check_model(const TensorSource& source, const Workload& workload);
+  friend Bytes step_bytes(const TensorSource& source, const BlockSpec& spec, const Batch& batch);
   class Stage;
 
   Stage& loaded_stage();
@@ -55,5 +56,8 @@ void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary);
 // Checks that every setting and tensor of the model is one that baton runs, without reading a
 // weight, and gives the size of its vocabulary. Throws InputError naming the first that is not.
 std::int64_t check_model(const TensorSource& source, const Workload& workload);
+
+// The memory that the tensors of this step would take on one device. It reads no weight.
+Bytes step_bytes(const TensorSource& source, const BlockSpec& spec, const Batch& batch);
 
 }  // namespace baton

@@ -54,7 +54,7 @@ TEST_CASE("the suggested context and streams fit, and one more of either does no
 }
 
 TEST_CASE("the suggested precision is the widest that fits") {
-  Cramped s(0.9, 4096);
+  Cramped s(0.92, 4096);
   check_mentions(s.ways(), {R"(precision_ladder = ["q5_k"])"});
   CHECK(s.ways().find("context =") == std::string::npos);
   s.model = price_requantised(s.index, s.cluster, TensorType::parse("q5_k"));
