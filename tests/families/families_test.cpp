@@ -1,5 +1,3 @@
-#include <iterator>
-
 #include "planner/model_cost.hpp"
 #include "tests/families/family_file.hpp"
 #include "tests/support/mentions.hpp"
@@ -15,10 +13,6 @@ const std::vector<Token> prompt = family_prompt();
 double error_against_oracle(const Family& family, const Recipe& recipe) {
   return error_against_record(family.name,
                               Stages(FamilyFile(recipe).source, {}, usual).logits(prompt));
-}
-
-std::span<const float> from_position(const std::vector<float>& logits, int position) {
-  return std::span(logits).subspan(position * Recipe::vocabulary);
 }
 
 }  // namespace
@@ -56,36 +50,6 @@ TEST_CASE("the cache takes the bytes that the planner prices, quantised too") {
         priced += layer.cache.bytes(spec.workload);
       CHECK(stages.runners.front().cache_bytes() == priced);
       CHECK(usual_error(stages.logits(prompt), expected) < 0.15);
-    }
-  });
-}
-
-TEST_CASE("streams keep to themselves through batches, wrong guesses and copied prefixes") {
-  for_each_family([](const Family& family) {
-    const FamilyFile file(family.recipe(f32));
-    const std::vector<float> alone = Stages(file.source, {}, usual).logits(prompt);
-    Stages stages(file.source, {}, usual);
-    std::mt19937 random(7);
-    std::vector<float> together;
-    for (int position = 0, other = 0; position < 100;) {
-      const int right = std::min(100 - position, 1 + static_cast<int>(random() % 9));
-      const int wrong = static_cast<int>(random() % 6);
-      Batch batch{{{2, other, 3, 1}, {0, position, right + wrong, right + wrong}},
-                  seeded_tokens(3 + right + wrong, random())};
-      std::copy_n(prompt.begin() + position, right, batch.tokens.begin() + 3);
-      const std::vector<float> rows = stages.forward(batch);
-      std::copy_n(from_position(rows, 1).begin(), right * Recipe::vocabulary,
-                  std::back_inserter(together));
-      position += right;
-      other = random() % 8 == 0 ? 0 : other + 3;
-    }
-    CHECK(usual_error(together, std::span(alone).first(together.size())) < float_tolerance);
-
-    const int reused = 105 - rollback_reach;
-    stages.runners.front().copy_prefix({0, 1, reused});
-    for (const int slot : {1, 0}) {
-      CHECK(usual_error(stages.logits(prompt, slot, reused), from_position(alone, reused)) <
-            float_tolerance);
     }
   });
 }

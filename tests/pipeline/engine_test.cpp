@@ -1,5 +1,6 @@
 #include "runtime/pipeline/engine.hpp"
 
+#include "runtime/kernels/kernel_set.hpp"
 #include "runtime/pipeline/model_drafter.hpp"
 #include "tests/pipeline/local_cluster.hpp"
 #include "tests/support/mentions.hpp"
@@ -9,7 +10,6 @@ namespace baton::testing {
 namespace {
 
 constexpr Seconds patience{20};
-constexpr float tolerance = 0.02F;  // of a log-probability, between batchings
 const Workload workload{.context = 256, .streams = 2, .logit_rows = 8};
 
 // A seeded model on three stages.
@@ -45,9 +45,11 @@ std::vector<Generated> read_all(Engine::Reply& reply) {
   return all;
 }
 
-// Each token must be the unsplit model's greedy choice after all before it, with its probability.
+// Each token must be the unsplit model's greedy choice after all before it, with its probability:
+// to the bit, unless the kernels are ggml's.
 void check_is_own_choice(const TensorSource& model, std::vector<Token> tokens,
                          const std::vector<Generated>& reply) {
+  const float tolerance = chosen_kernel_set() != nullptr ? 0 : 0.02F;
   for (const Generated& generated : reply) tokens.push_back(*generated.token);
   const auto count = static_cast<int>(tokens.size()) - 1;
   const auto rows = static_cast<int>(reply.size());
@@ -56,8 +58,8 @@ void check_is_own_choice(const TensorSource& model, std::vector<Token> tokens,
       whole.forward({{{0, 0, count, rows}}, {tokens.begin(), tokens.end() - 1}}, {});
   for (std::size_t width = logits.size() / rows, i = 0; i < reply.size(); ++i) {
     const Logprobs expected = logprobs_of(logits.subspan(i * width, width), *reply[i].token, 1);
-    CHECK(expected.likeliest[0].logprob - expected.chosen < tolerance);
-    CHECK(std::abs(expected.chosen - reply[i].logprobs.chosen) < tolerance);
+    CHECK(expected.likeliest[0].logprob - expected.chosen <= tolerance);
+    CHECK(std::abs(expected.chosen - reply[i].logprobs.chosen) <= tolerance);
   }
 }
 
@@ -76,20 +78,27 @@ TEST_CASE("a prefix copied from a running request gives the reply of a fresh run
   check_is_own_choice(running.file.source, prompt, reply);
 }
 
-TEST_CASE("with a draft model, right or wrong, every token is the target's own choice") {
+TEST_CASE(
+    "with a draft model, right or wrong, every token of several requests is the target's own "
+    "choice") {
   for (const std::uint32_t seed : {1, 2}) {
     Running running;
     const SeededFile draft({.seed = seed});
     // A link this slow makes any guess worth its cost.
     running.pipeline->scheduler().speculate(
         {std::make_unique<ModelDrafter>(draft.source, running.file.source, workload, 1), 1});
-    Engine engine(*running.pipeline, 0);
-    const auto reply = read_all(*engine.submit({seeded_tokens(10), 60, {.logprobs = 0}}));
-    CHECK(reply.size() == 60);
-    check_is_own_choice(running.file.source, seeded_tokens(10), reply);
+    Engine engine(*running.pipeline, 3);
+    std::map<int, std::unique_ptr<Engine::Reply>> replies;  // by the prompt's length
+    for (const int length : {10, 70, 25})
+      replies[length] = engine.submit({seeded_tokens(length), 60, {.logprobs = 0}});
+    for (const auto& [length, open] : replies) {
+      const auto reply = read_all(*open);
+      CHECK(reply.size() == 60);
+      check_is_own_choice(running.file.source, seeded_tokens(length), reply);
+    }
     const SchedulerCounts counts = engine.status().counts;
     CHECK(counts.drafted_tokens > 0);
-    CHECK((counts.accepted_tokens > 30) == (seed == 1));
+    CHECK((counts.accepted_tokens > 60) == (seed == 1));
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/random_id.hpp"
 #include "base/text.hpp"
+#include "runtime/kernels/kernel_set.hpp"
 #include "runtime/model/seeded_model.hpp"
 #include "tests/recovery/traffic.hpp"
 
@@ -34,6 +35,12 @@ struct ReservedPort {
   Address address;
 };
 
+// Rounding to a narrow type turns a change in the last bit into a change of text. Only baton's own
+// kernels never make one.
+const char* exact_or_f32(const char* narrow_type) {
+  return chosen_kernel_set() != nullptr ? narrow_type : "f32";
+}
+
 void write_cluster(const User& user, const Layout& layout, std::optional<Bytes> max_ram) {
   std::string common = "device = 'cpu'\nthreads = 1\n";
   if (max_ram) common += fmt::format("max_ram_gb = {}\n", 1.0 * *max_ram / gigabyte);
@@ -48,8 +55,8 @@ void write_cluster(const User& user, const Layout& layout, std::optional<Bytes> 
   }
   user.write_cluster(
       fmt::format("model = '{}'\nfailure_timeout_secs = {}\n[placement]\npolicy = 'ram_balanced'\n"
-                  "objective = {{streams = {}, kv_dtype = 'f32'}}",
-                  model_file().string(), layout.failure_timeout, streams),
+                  "objective = {{streams = {}, kv_dtype = '{}'}}",
+                  model_file().string(), layout.failure_timeout, streams, exact_or_f32("f16")),
       nodes);
 }
 
@@ -129,7 +136,7 @@ const std::filesystem::path& model_file() {
                 .heads = 2,
                 .kv_heads = 1,
                 .inner_width = 128,
-                .type = TensorType::parse("F32")}
+                .type = TensorType::parse(exact_or_f32("q8_0"))}
         .write(dir / "model.gguf");
     return dir / "model.gguf";
   }();
@@ -209,8 +216,8 @@ void Rig::kill_worker(int node) {
 }
 
 void Rig::start_server() {
-  server_ = &started_.emplace_back(
-      user_, std::vector<std::string>{"serve", "--listen", "127.0.0.1:0", "--no-speculation"});
+  server_ =
+      &started_.emplace_back(user_, std::vector<std::string>{"serve", "--listen", "127.0.0.1:0"});
   const std::string line = server_->process.read_line(after(patience)).value();
   api_ = Address::parse(line.substr(line.rfind(' ')));
 }

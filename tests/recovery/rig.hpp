@@ -22,8 +22,7 @@ const std::filesystem::path& model_file();
 const Address& address_of(int node);
 inline std::string name_of(int node) { return address_of(node).text(); }
 
-// A request, and what an undisturbed `baton run` makes of it. Weights and caches are f32, so that
-// neither batching nor recomputing changes a token.
+// A request, and what an undisturbed `baton run` makes of it: alone, and without speculation.
 struct Job {
   std::vector<int> prompt;
   int length = 0;
