@@ -13,7 +13,7 @@ namespace baton {
 struct Kernel {
   enum class Op {
     matrix,     // `rows` x `width` weights times the tokens; the device may repack them
-    table,      // the same for a tied head, which is never repacked
+    table,      // the same for a tied head, which only baton's own kernels repack
     attention,  // `rows` query heads of `width`, on `kv_heads`, for each position looked back over
     glue,       // a layer's norms, RoPE, activation and sums: `width` wide, and `rows` inside
   };

@@ -4,6 +4,7 @@
 
 #include "runtime/kernels/attention_node.hpp"
 #include "runtime/kernels/product_node.hpp"
+#include "runtime/kernels/row_nodes.hpp"
 
 namespace baton {
 namespace {
@@ -121,11 +122,11 @@ class Builder {
     ggml_tensor* residual = activations(width);
     ggml_tensor* inner = activations(kernel_.rows);
     for (std::int64_t i = 0; i < copies; ++i) {
-      ggml_tensor* x = ggml_mul(nodes_, ggml_rms_norm(nodes_, residual, 1), gain);
+      ggml_tensor* x = norm_node(nodes_, backend_.kernels(), residual, 1, gain);
       x = ggml_reshape_3d(nodes_, x, head, width / head, kernel_.tokens);
       x = ggml_rope(nodes_, ggml_rope(nodes_, x, positions, head, 0), positions, head, 0);
       x = ggml_add(nodes_, ggml_reshape_2d(nodes_, x, width, kernel_.tokens), residual);
-      x = ggml_add(nodes_, ggml_mul(nodes_, ggml_rms_norm(nodes_, x, 1), gain), residual);
+      x = ggml_add(nodes_, norm_node(nodes_, backend_.kernels(), x, 1, gain), residual);
       graph_.results.insert(graph_.results.end(), {x, ggml_swiglu_split(nodes_, inner, inner)});
     }
     graph_.runs = static_cast<double>(copies);

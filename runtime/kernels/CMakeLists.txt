@@ -1,6 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/highway.cmake)
 
-baton_library(kernels attention_node.cpp kernel_set.cpp packed_matrix.cpp product_node.cpp)
+baton_library(kernels attention_node.cpp delta_rule.cpp kernel_set.cpp packed_matrix.cpp
+              product_node.cpp row_nodes.cpp)
 target_link_libraries(baton_kernels PUBLIC baton::base ggml::ggml)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -13,7 +14,7 @@ endif()
 # pragmas enable the instructions, not flags, so none gets into a function that others share.
 foreach(set IN LISTS instruction_sets)
   add_library(baton_simd_${set} OBJECT simd/attention.cpp simd/block_products.cpp
-              simd/float_products.cpp simd/kernel_set.cpp)
+              simd/delta_head.cpp simd/float_products.cpp simd/kernel_set.cpp simd/rows.cpp)
   baton_compile_options(baton_simd_${set})
   target_link_libraries(baton_simd_${set} PRIVATE baton::base ggml::ggml)
   target_include_directories(baton_simd_${set} SYSTEM PRIVATE ${BATON_HIGHWAY_INCLUDE_DIRS})

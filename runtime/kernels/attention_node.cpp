@@ -2,53 +2,40 @@
 
 #include <algorithm>
 #include <array>
-#include <new>
 
 #include "base/error.hpp"
+#include "runtime/kernels/custom_node.hpp"
 
 namespace baton {
 namespace {
 
-struct Settings {
+struct Attend {
+  void operator()(const ggml_tensor& result, NodeThread thread) const;
+
   const KernelSet* set;
   float scale;
   bool is_scattered;
 };
 
-// Memory that lasts as long as the graph's context, without taking any from the back end.
-void* context_memory(ggml_context* context, std::size_t size) {
-  const bool no_alloc = ggml_get_no_alloc(context);
-  ggml_set_no_alloc(context, false);
-  void* memory = ggml_new_tensor_1d(context, GGML_TYPE_I8, static_cast<std::int64_t>(size))->data;
-  ggml_set_no_alloc(context, no_alloc);
-  return memory;
-}
-
-template <typename Value>
-Value* row_of(const ggml_tensor& tensor, std::int64_t row, std::int64_t plane = 0) {
-  return reinterpret_cast<Value*>(static_cast<std::byte*>(tensor.data) + row * tensor.nb[1] +
-                                  plane * tensor.nb[2]);
-}
-
 std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
 
 // A task is a run of the queries that share a key head, token by token. Runs are as long as they
 // can be while every thread has one, because each converts the cache for itself.
-void attend(ggml_tensor* result, int thread, int threads, void* data) {
-  const auto& settings = *static_cast<const Settings*>(data);
-  const ggml_tensor& queries = *result->src[0];
-  const ggml_tensor& keys = *result->src[1];
-  const ggml_tensor& values = *result->src[2];
-  const ggml_tensor* sinks = result->src[4];
+void Attend::operator()(const ggml_tensor& result, NodeThread thread) const {
+  const int threads = thread.count;
+  const ggml_tensor& queries = *result.src[0];
+  const ggml_tensor& keys = *result.src[1];
+  const ggml_tensor& values = *result.src[2];
+  const ggml_tensor* sinks = result.src[4];
   const std::int64_t key_heads = keys.ne[2];
   const std::int64_t group = queries.ne[1] / key_heads;
-  const std::int64_t per_span = settings.is_scattered ? group : group * queries.ne[2];
-  const std::int64_t spans = key_heads * (settings.is_scattered ? queries.ne[2] : 1);
+  const std::int64_t per_span = is_scattered ? group : group * queries.ne[2];
+  const std::int64_t spans = key_heads * (is_scattered ? queries.ne[2] : 1);
   std::int64_t runs = parts_of(per_span, most_attention_rows);
   while (runs < per_span && spans * runs % threads != 0 && spans * runs < 4 * threads) ++runs;
 
   std::array<AttentionTask::Row, most_attention_rows> rows{};
-  for (std::int64_t task = thread; task < spans * runs; task += threads) {
+  for (std::int64_t task = thread.number; task < spans * runs; task += threads) {
     const std::int64_t key_head = task % key_heads;
     const std::int64_t run = task / key_heads;
     std::size_t count = 0;
@@ -56,16 +43,15 @@ void attend(ggml_tensor* result, int thread, int threads, void* data) {
       const std::int64_t token = i / group;
       const std::int64_t head = key_head * group + i % group;
       rows[count++] = {row_of<float>(queries, head, token),
-                       row_of<ggml_fp16_t>(*result->src[3], token),
+                       row_of<ggml_fp16_t>(*result.src[3], token),
                        sinks != nullptr ? row_of<float>(*sinks, 0) + head : nullptr,
-                       row_of<float>(*result, head, token)};
+                       row_of<float>(result, head, token)};
     }
     const auto cache = [&](const ggml_tensor& all) {
-      return AttentionTask::Cache{row_of<std::byte>(all, 0, key_head), all.nb[1],
-                                  static_cast<int>(all.ne[0])};
+      return AttentionTask::Cache{row_of(all, 0, key_head), all.nb[1], static_cast<int>(all.ne[0])};
     };
-    settings.set->attend({std::span(rows).first(count), keys.type, cache(keys), cache(values),
-                          static_cast<int>(keys.ne[1]), settings.scale, settings.is_scattered});
+    set->attend({std::span(rows).first(count), keys.type, cache(keys), cache(values),
+                 static_cast<int>(keys.ne[1]), scale, is_scattered});
   }
 }
 
@@ -89,12 +75,8 @@ ggml_tensor* attention_node(ggml_context* context, const KernelSet* set,
   BATON_ASSERT(queries->nb[0] == sizeof(float) && queries->ne[0] == keys->ne[0] &&
                queries->ne[1] % keys->ne[2] == 0 && mask->type == GGML_TYPE_F16 &&
                mask->ne[0] == keys->ne[1] && mask->ne[1] == queries->ne[2]);
-  auto* settings =
-      new (context_memory(context, sizeof(Settings))) Settings{set, scale, scattering.gathers};
-  std::array sources{queries, keys, values, mask, sinks};
-  return ggml_custom_4d(context, GGML_TYPE_F32, values->ne[0], queries->ne[1], queries->ne[2], 1,
-                        sources.data(), sinks != nullptr ? 5 : 4, attend, GGML_N_TASKS_MAX,
-                        settings);
+  return custom_node(context, {values->ne[0], queries->ne[1], queries->ne[2]},
+                     {queries, keys, values, mask, sinks}, Attend{set, scale, scattering.gathers});
 }
 
 }  // namespace baton

@@ -61,6 +61,44 @@ struct AttentionTask {
   bool is_scattered;  // all rows have one mask, and the keys that it shows are gathered
 };
 
+struct WeightedRow {
+  const float* values;
+  float weight;
+};
+
+inline constexpr int most_delta_length = 256;
+inline constexpr int most_delta_taps = 8;
+
+// One value head of a DeltaRule, through some tokens.
+struct DeltaHead {
+  // Something for each token.
+  struct Series {
+    float* data;
+    std::size_t stride;  // in values
+
+    float* operator[](std::int64_t token) const { return data + token * stride; }
+  };
+  struct Convolved {
+    Series earlier;
+    Series inputs;
+    const float* taps;  // channel by channel
+  };
+
+  int length;  // a multiple of 16
+  int taps;
+  int tokens;
+  float epsilon;
+  bool decays_by_channel;
+  Convolved queries;
+  Convolved keys;
+  Convolved values;
+  Series decays;
+  Series rates;
+  Series outputs;
+  const float* before;  // the state, with a row for each of the value's channels
+  float* after;         // which may be the same memory
+};
+
 // The kernels for one instruction set. A result's bits depend on its own inputs alone: not on the
 // other tokens of a call, the thread, whether weights are packed, or the instruction set.
 struct KernelSet {
@@ -68,6 +106,11 @@ struct KernelSet {
   std::vector<MatrixKernels> matrices;
   bool (*takes_cache)(ggml_type type);
   void (*attend)(const AttentionTask&);
+  void (*recur)(const DeltaHead&);
+  void (*add_rows)(std::span<const WeightedRow> rows, std::int64_t length, float* sums);
+
+  // Divides a row by its root mean square, and multiplies it by `gains` unless that is null.
+  void (*normalise)(std::span<const float> row, float epsilon, const float* gains, float* result);
 };
 
 // Null if ggml must multiply such a matrix, as it must if `set` is null.

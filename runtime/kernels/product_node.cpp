@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "runtime/kernels/custom_node.hpp"
 #include "runtime/kernels/packed_matrix.hpp"
 
 namespace baton {
@@ -33,10 +34,6 @@ struct Prepared {
   std::int64_t* tasks_taken;
   std::byte* records;
 };
-
-std::byte* row_of(const ggml_tensor& tensor, std::int64_t row, std::int64_t plane) {
-  return static_cast<std::byte*>(tensor.data) + row * tensor.nb[1] + plane * tensor.nb[2];
-}
 
 // The result's columns, in batches that meet one matrix. Each thread works them out for itself.
 class Batches {
@@ -75,7 +72,7 @@ class Batches {
   void sort_by_choice(const ggml_tensor& choices, std::int64_t matrices) {
     const auto each_choice = [&](auto visit) {
       for (std::int64_t token = 0, column = 0; token < choices.ne[1]; ++token) {
-        const auto* chosen = reinterpret_cast<const std::int32_t*>(row_of(choices, token, 0));
+        const auto* chosen = row_of<std::int32_t>(choices, token);
         for (std::int64_t i = 0; i < choices.ne[0]; ++i) visit(chosen[i], column++);
       }
     };
@@ -107,18 +104,16 @@ void prepare(ggml_tensor* result, int thread, int threads, void* matrix_kernels)
   if (thread == 0) *prepared.tasks_taken = 0;
 
   const std::int64_t per_plane = choices != nullptr ? choices->ne[0] : x.ne[1];
-  const std::int64_t columns = per_plane * x.ne[2];
-  const std::int64_t begin = (columns * thread + threads - 1) / threads;
-  const std::int64_t end = (columns * (thread + 1) + threads - 1) / threads;
+  const auto [begin, end] = NodeThread{thread, threads}.share(per_plane * x.ne[2]);
   if (begin == end) return;
   const Batches& batches = Batches::of(*result->src[0], x, choices);
   for (const auto& [matrix, first, size] : batches.all()) {
     std::byte* records = prepared.records + first * column_bytes(kernels, x.ne[0]);
     for (std::int64_t at = std::max(first, begin); at < std::min(first + size, end); ++at) {
       const std::int64_t column = batches.column(at);
-      const std::byte* input = row_of(x, column % per_plane % x.ne[1], column / per_plane);
-      kernels.prepare(reinterpret_cast<const float*>(input), x.ne[0],
-                      records + (at - first) * kernels.record_bytes, size * kernels.record_bytes);
+      const float* input = row_of<float>(x, column % per_plane % x.ne[1], column / per_plane);
+      kernels.prepare(input, x.ne[0], records + (at - first) * kernels.record_bytes,
+                      size * kernels.record_bytes);
     }
   }
 }
@@ -150,8 +145,10 @@ void multiply(ggml_tensor* result, int /*thread*/, int threads, void* matrix_ker
                       prepared.records + batch.first * column_bytes(kernels, width), batch.size,
                       sums.data()});
     for (int i = 0; i < batch.size; ++i) {
-      auto* column = reinterpret_cast<float*>(row_of(*result, batches.column(batch.first + i), 0));
-      std::memcpy(column + row, &sums[i * panel_rows], rows * sizeof(float));
+      float* into = row_of<float>(*result, batches.column(batch.first + i)) + row;
+      // A size that the compiler knows needs no call.
+      rows == panel_rows ? std::memcpy(into, &sums[i * panel_rows], panel_rows * sizeof(float))
+                         : std::memcpy(into, &sums[i * panel_rows], rows * sizeof(float));
     }
   };
   for (const std::int64_t total = panels * std::ssize(batches.all());;) {

@@ -10,7 +10,6 @@ baton_library(model
   architectures/llama.cpp
   architectures/minimax_m2.cpp
   architectures/qwen35.cpp
-  delta_rule.cpp
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp

@@ -2,6 +2,7 @@
 
 #include "runtime/kernels/packed_matrix.hpp"
 #include "runtime/kernels/product_node.hpp"
+#include "runtime/kernels/row_nodes.hpp"
 
 namespace baton {
 
@@ -35,7 +36,9 @@ Tensor LayerBuilder::token_embedding() {
 }
 
 Tensor LayerBuilder::position_embedding() {
-  Tensor positions = parts_.weights.get("position_embd.weight", {model().width, outputs_of("position_embd")}, WeightUse::table, place_.dense);
+  Tensor positions =
+      parts_.weights.get("position_embd.weight", {model().width, outputs_of("position_embd")},
+                         WeightUse::table, place_.dense);
   if (parts_.workload.context > positions->ne[1]) {
     throw InputError("context is {}, but this model has only {} positions", parts_.workload.context,
                      positions->ne[1]);
@@ -50,7 +53,7 @@ Tensor LayerBuilder::logits(Tensor x) {
 }
 
 Tensor LayerBuilder::multiply(Tensor matrices, Tensor x) const {
-  return product_node(context(), place_.dense.kernels(), matrices, x);
+  return product_node(context(), kernels(), matrices, x);
 }
 
 Tensor LayerBuilder::product(std::string_view name, Tensor x, std::int64_t outputs) {
@@ -75,8 +78,12 @@ Tensor LayerBuilder::linear(std::string_view name, Tensor x, std::int64_t output
 }
 
 Tensor LayerBuilder::rms_norm(std::string_view name, Tensor x) {
-  return ggml_mul(context(), ggml_rms_norm(context(), x, model().norm_epsilon),
-                  vector(full_name(name, "weight"), x->ne[0]));
+  return norm_node(context(), kernels(), x, model().norm_epsilon,
+                   vector(full_name(name), x->ne[0]));
+}
+
+Tensor LayerBuilder::bare_norm(Tensor x) const {
+  return norm_node(context(), kernels(), x, model().norm_epsilon);
 }
 
 Tensor LayerBuilder::layer_norm(std::string_view name, Tensor x) {

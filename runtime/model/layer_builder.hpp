@@ -54,6 +54,7 @@ class LayerBuilder {
   Settings settings() const { return {model().settings.metadata, std::max(layer_, 0)}; }
   int layer() const { return layer_; }
   const LayerPlace& place() const { return place_; }
+  const KernelSet* kernels() const { return place_.dense.kernels(); }
 
   std::string full_name(std::string_view name, std::string_view suffix = "weight") const;
   const TensorInfo* find(std::string_view name, std::string_view suffix = "weight") const;
@@ -77,6 +78,7 @@ class LayerBuilder {
   Tensor biased(std::string_view name, Tensor y);
 
   Tensor rms_norm(std::string_view name, Tensor x);
+  Tensor bare_norm(Tensor x) const;  // with no gain
   Tensor layer_norm(std::string_view name, Tensor x);
   Tensor add(Tensor a, Tensor b) const { return ggml_add(context(), a, b); }
 

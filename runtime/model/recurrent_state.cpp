@@ -103,8 +103,8 @@ void RecurrentState::replay(State& state, int count) {
   const DeltaRule::Inputs inputs =
       split(context, unwound(context, ring_, state.position - lead, lead),
             unwound(context, ring_, state.position, count));
-  Tensor after = recurrence_.rule.apply(context, inputs, state.matrices).state;
-  ggml_build_forward_expand(graph, ggml_cpy(context, after, state.matrices));
+  recurrence_.rule.advance(context, *graph, recurrence_.backend->kernels(), inputs, state.matrices,
+                           state.matrices);
 
   ggml_backend_t backend = recurrence_.backend->get();
   for (int node = 0; node < ggml_graph_n_nodes(graph); ++node) {
@@ -158,8 +158,7 @@ std::vector<Tensor> RecurrentState::run(ggml_context* context, ggml_cgraph& grap
     const DeltaRule::Inputs own{stored.earlier, some_rows(context, inputs.mixed, first, count),
                                 some_rows(context, inputs.decays, first, count),
                                 some_rows(context, inputs.rates, first, count)};
-    const DeltaRule::Result result = rule.apply(context, own, from);
-    ggml_build_forward_expand(&graph, ggml_cpy(context, result.state, to));
+    outputs.push_back(rule.advance(context, graph, recurrence_.backend->kernels(), own, from, to));
     Tensor places = rows_from(first + count - kept, kept);
     for (const auto& [into, all] : {std::pair(stored.mixed, own.mixed),
                                     {stored.decays, own.decays},
@@ -168,7 +167,6 @@ std::vector<Tensor> RecurrentState::run(ggml_context* context, ggml_cgraph& grap
           &graph,
           ggml_set_rows(context, into, some_rows(context, all, count - kept, kept), places));
     }
-    outputs.push_back(result.outputs);
   };
   const std::int64_t count = inputs.mixed->ne[1];
   Tensor state = states_.back().matrices;

@@ -6,7 +6,7 @@
 
 #include "planner/cache_shape.hpp"
 #include "probe/backend.hpp"
-#include "runtime/model/delta_rule.hpp"
+#include "runtime/kernels/delta_rule.hpp"
 
 namespace baton {
 

@@ -1,7 +1,9 @@
 #include "tests/kernels/test_graph.hpp"
 
 #include <dlfcn.h>
+#include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <numeric>
@@ -48,11 +50,11 @@ ggml_tensor* TestGraph::packed_copy(const ggml_tensor& matrices, const KernelSet
   return copy;
 }
 
-std::vector<float> TestGraph::compute(ggml_tensor* result, int threads) const {
+std::vector<float> TestGraph::compute(ggml_tensor* result, int threads, ggml_cgraph* graph) const {
   ggml_backend_reg_t cpu = ggml_backend_dev_backend_reg(ggml_backend_get_device(backend_.get()));
-  reinterpret_cast<ggml_backend_set_n_threads_t>(
-      ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads"))(backend_.get(), threads);
-  ggml_cgraph* graph = ggml_new_graph_custom(context(), 32, false);
+  reinterpret_cast<ggml_backend_set_n_threads_t>(ggml_backend_reg_get_proc_address(
+      cpu, "ggml_backend_set_n_threads"))(backend_.get(), threads);
+  if (graph == nullptr) graph = new_graph();
   ggml_build_forward_expand(graph, result);
   BATON_ASSERT(ggml_backend_graph_compute(backend_.get(), graph) == GGML_STATUS_SUCCESS);
   return {ggml_get_data_f32(result), ggml_get_data_f32(result) + ggml_nelements(result)};
@@ -71,6 +73,19 @@ std::vector<double> row_of(const ggml_tensor& tensor, std::int64_t row, std::int
 
 double dot(std::span<const double> a, std::span<const double> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+void check_every_set(std::span<const double> exact,
+                     const std::function<std::vector<float>(const KernelSet*, int)>& compute) {
+  const auto error_of = [&](const std::vector<float>& actual) {
+    return std::sqrt(squared_error(actual, exact) / dot(exact, exact));
+  };
+  const double ggmls = error_of(compute(nullptr, 1));
+  CHECK(ggmls < 1e-4);
+  if (kernel_sets().empty()) return;
+  const std::vector<float> first = compute(&kernel_sets().front(), 1);
+  CHECK(error_of(first) <= allowed_error(ggmls));
+  for (const KernelSet& set : kernel_sets()) CHECK(compute(&set, 3) == first);
 }
 
 double squared_error(std::span<const float> actual, std::span<const double> expected) {

@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 
 #include <algorithm>
+#include <functional>
 #include <random>
 #include <span>
 #include <vector>
@@ -25,7 +26,10 @@ class TestGraph {
 
   ggml_tensor* packed_copy(const ggml_tensor& matrices, const KernelSet& set) const;
 
-  std::vector<float> compute(ggml_tensor* result, int threads) const;
+  ggml_cgraph* new_graph() const { return ggml_new_graph_custom(context(), 64, false); }
+
+  // After any nodes that `graph` has.
+  std::vector<float> compute(ggml_tensor* result, int threads, ggml_cgraph* graph = nullptr) const;
 
  private:
   std::mt19937 random_;
@@ -41,6 +45,11 @@ double dot(std::span<const double> a, std::span<const double> b);
 // A tenth more than ggml's relative error. Where that is only F32's rounding, which varies with
 // the order of a sum, it is eight units in the last place.
 inline double allowed_error(double ggmls) { return std::max(1.1 * ggmls, 8 * 0x1p-23); }
+
+// Requires that every instruction set, on any threads, gives the same bits, as near the exact ones
+// as allowed. `compute` takes a set, which is null for ggml's kernels, and a number of threads.
+void check_every_set(std::span<const double> exact,
+                     const std::function<std::vector<float>(const KernelSet*, int)>& compute);
 
 // Adds up the squares of the differences.
 double squared_error(std::span<const float> actual, std::span<const double> expected);

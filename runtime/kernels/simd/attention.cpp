@@ -18,20 +18,6 @@ constexpr int weight_sums = 16;  // partial ones, as many on every target
 using KeySet = std::uint64_t;    // a bit for each key of a block
 using Tile = FloatTile<lanes == 8 ? 2 : 4>;
 
-// For x up to 0, and exactly 0 where the result could only make denormals. The series is Taylor's.
-HWY_INLINE Floats exponential(Floats x) {
-  const Floats rounder = hn::Set(floats, 0x1.8p23F + 127);  // leaves the exponent in the low bits
-  const Floats shifted = hn::MulAdd(x, hn::Set(floats, 1.44269504F), rounder);
-  const Floats power = hn::Sub(shifted, rounder);
-  Floats rest = hn::NegMulAdd(power, hn::Set(floats, 0.693359375F), x);
-  rest = hn::MulAdd(power, hn::Set(floats, 2.12194440e-4F), rest);
-  Floats series = hn::Set(floats, 1.0F / 720);
-  BATON_UNROLLED for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-      series = hn::MulAdd(series, rest, hn::Set(floats, term));
-  const Floats scale = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(floats, -60)), hn::Mul(series, scale));
-}
-
 template <typename Type>
 struct FloatCache {
   using Key = Type;  // once transposed

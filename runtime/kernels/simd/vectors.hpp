@@ -58,6 +58,20 @@ HWY_INLINE Floats load_halves(const std::byte* at) {
   return from_halves(load_narrow<std::uint16_t>(at));
 }
 
+// For x up to 80, and exactly 0 where the result could only make denormals. The series is Taylor's.
+HWY_INLINE Floats exponential(Floats x) {
+  const Floats rounder = hn::Set(floats, 0x1.8p23F + 127);  // leaves the exponent in the low bits
+  const Floats shifted = hn::MulAdd(x, hn::Set(floats, 1.44269504F), rounder);
+  const Floats power = hn::Sub(shifted, rounder);
+  Floats rest = hn::NegMulAdd(power, hn::Set(floats, 0.693359375F), x);
+  rest = hn::MulAdd(power, hn::Set(floats, 2.12194440e-4F), rest);
+  Floats series = hn::Set(floats, 1.0F / 720);
+  BATON_UNROLLED for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+      series = hn::MulAdd(series, rest, hn::Set(floats, term));
+  const Floats scale = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(floats, -60)), hn::Mul(series, scale));
+}
+
 HWY_INLINE void transpose(Words (&square)[lanes]) {
   BATON_UNROLLED for (int round = 1; round < lanes; round *= 2) {
     Words mixed[lanes];

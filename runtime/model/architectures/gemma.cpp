@@ -11,10 +11,6 @@ namespace {
 
 float root(std::int64_t count) { return std::sqrt(static_cast<float>(count)); }
 
-Tensor bare_norm(const LayerBuilder& b, Tensor x) {
-  return ggml_rms_norm(b.context(), x, b.model().norm_epsilon);
-}
-
 Tensor norm_and_rotate(LayerBuilder& b, std::string_view norm, Tensor heads) {
   return rope(b, b.rms_norm(norm, heads), RopePairs::halves);
 }
@@ -91,7 +87,7 @@ QueryKeyValue gemma4_heads(LayerBuilder& b, Tensor x) {
     pass_over_keys_and_values(b);
     return heads;
   }
-  return {heads.queries, norm_and_rotate(b, "attn_k_norm", heads.keys), bare_norm(b, heads.values)};
+  return {heads.queries, norm_and_rotate(b, "attn_k_norm", heads.keys), b.bare_norm(heads.values)};
 }
 
 // Experts work beside the dense network. The router's ".scale" is a gain on its input.
@@ -99,9 +95,8 @@ Tensor gemma4_feed_forward(LayerBuilder& b, Tensor x) {
   Tensor dense = gated_feed_forward(b, b.rms_norm("ffn_norm", x), {ggml_geglu_split});
   if (!b.has("ffn_gate_inp")) return dense;
   const std::int64_t width = b.model().width;
-  Tensor routed_by =
-      ggml_mul(b.context(), ggml_scale(b.context(), bare_norm(b, x), 1 / root(width)),
-               b.vector(b.full_name("ffn_gate_inp", "scale"), width));
+  Tensor routed_by = ggml_mul(b.context(), ggml_scale(b.context(), b.bare_norm(x), 1 / root(width)),
+                              b.vector(b.full_name("ffn_gate_inp", "scale"), width));
   const ExpertChoice choice =
       choose_by_scores(b, b.product("ffn_gate_inp", routed_by, b.model().routing.experts));
   Tensor routed = mix_experts(b, b.rms_norm("pre_ffw_norm_2", x), choice, {ggml_geglu_split});

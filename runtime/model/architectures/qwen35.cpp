@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "runtime/kernels/row_nodes.hpp"
 #include "runtime/model/architecture.hpp"
 #include "runtime/model/layers/attention.hpp"
 #include "runtime/model/layers/gated_delta.hpp"
@@ -107,7 +108,8 @@ Tensor layer(LayerBuilder& b, Tensor x) {
   Tensor y = feed_forward(b, normed);
   if (b.has("ffn_gate_inp")) {
     Tensor share = ggml_sigmoid(context, b.linear("ffn_gate_inp_shexp", normed, 1));
-    y = b.add(y, ggml_mul(context, gated_feed_forward(b, normed, {.suffix = "_shexp"}), share));
+    Tensor shared = gated_feed_forward(b, normed, {.suffix = "_shexp"});
+    y = b.add(y, scale_node(context, b.kernels(), shared, share));
   }
   return b.add(y, x);
 }

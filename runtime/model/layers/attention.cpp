@@ -88,14 +88,15 @@ Tensor rope(LayerBuilder& b, Tensor heads, RopePairs pairs) {
                        rope.attention_factor, rope.beta_fast, rope.beta_slow);
 }
 
-Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token, const Scattering& scattering) {
+Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token,
+                      const Scattering& scattering) {
   const AttentionSettings& settings = attention_settings(b);
   const auto [queries, keys, values] = rows;
   Tensor own_queries =
       ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], mask->ne[1],
                    queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
   Tensor sinks = settings.has_sinks ? b.vector(b.full_name("attn_sinks"), settings.heads) : nullptr;
-  return attention_node(b.context(), b.place().dense.kernels(),
+  return attention_node(b.context(), b.kernels(),
                         {own_queries, keys, values, mask, sinks, settings.scale, scattering});
 }
 

@@ -206,7 +206,7 @@ Tensor compressed_attention(LayerBuilder& b, Tensor x) {
   Tensor source = b.rms_norm("attn_q_a_norm",
                              b.product("attn_q_a", x, b.settings().count("attention.q_lora_rank")));
   Tensor queries = as_heads(b, b.product("attn_q_b", source, length * count), length);
-  queries = turned(b, ggml_rms_norm(context, queries, b.model().norm_epsilon), positions);
+  queries = turned(b, b.bare_norm(queries), positions);
   Tensor keys = b.rms_norm("attn_kv_a_norm", b.product("attn_kv", x, length));
   keys = turned(b, as_heads(b, keys, length), positions);
 

@@ -1,6 +1,7 @@
 #include "runtime/model/layers/expert_network.hpp"
 
 #include "runtime/kernels/product_node.hpp"
+#include "runtime/kernels/row_nodes.hpp"
 
 namespace baton {
 
@@ -11,7 +12,7 @@ Tensor ExpertNetwork::apply(ggml_context* context, Tensor x, Tensor experts, Ten
       Tensor listed = ggml_cont_1d(context, experts, ggml_nelements(experts));
       Tensor rows = ggml_reshape_2d(context, by.scales, 1, ggml_nelements(by.scales));
       Tensor chosen = ggml_get_rows(context, rows, listed);
-      y = ggml_mul(context, y, ggml_reshape_3d(context, chosen, 1, y->ne[1], y->ne[2]));
+      y = scale_node(context, kernels, y, chosen);
     }
     return by.biases != nullptr ? ggml_add_id(context, y, by.biases, experts) : y;
   };

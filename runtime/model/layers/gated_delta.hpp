@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/model/delta_rule.hpp"
+#include "runtime/kernels/delta_rule.hpp"
 #include "runtime/model/layer_builder.hpp"
 
 namespace baton {

@@ -1,6 +1,7 @@
 #include "runtime/model/layers/hyper_connections.hpp"
 
-#include "runtime/model/delta_rule.hpp"
+#include "runtime/kernels/row_nodes.hpp"
+#include "runtime/kernels/tensor_parts.hpp"
 
 namespace baton {
 namespace {
@@ -32,8 +33,7 @@ Tensor hyper_connected(LayerBuilder& b, std::string_view name, Tensor streams,
 
   // A weight for reading each stream, one for writing each, and one for each pair.
   constexpr std::int64_t weights = (2 + count) * count;
-  Tensor raw = b.product(fmt::format("{}_fn", name),
-                         ggml_rms_norm(context, streams, b.model().norm_epsilon), weights);
+  Tensor raw = b.product(fmt::format("{}_fn", name), b.bare_norm(streams), weights);
   Tensor scales = b.vector(b.full_name(fmt::format("{}_scale", name)), 3);
   Tensor bases = b.vector(b.full_name(fmt::format("{}_base", name)), weights);
   const auto gates = [&](int which) {
@@ -47,14 +47,14 @@ Tensor hyper_connected(LayerBuilder& b, std::string_view name, Tensor streams,
       part(ggml_dsv4_hc_pre(context, each, ggml_scale_bias(context, gates(0), 1, epsilon)));
   Tensor mixing =
       ggml_dsv4_hc_comb(context, raw, scales, bases, epsilon, static_cast<int>(iterations));
-  Tensor after = ggml_dsv4_hc_post(context, output, each, ggml_scale(context, gates(1), 2), mixing);
+  Tensor after =
+      remix_node(context, b.kernels(), output, each, ggml_scale(context, gates(1), 2), mixing);
   return ggml_reshape_2d(context, after, streams->ne[0], streams->ne[1]);
 }
 
 Tensor blend_of_streams(LayerBuilder& b, std::string_view name, Tensor streams) {
   ggml_context* context = b.context();
-  Tensor raw = b.product(fmt::format("{}_fn", name),
-                         ggml_rms_norm(context, streams, b.model().norm_epsilon), count);
+  Tensor raw = b.product(fmt::format("{}_fn", name), b.bare_norm(streams), count);
   Tensor scaled = ggml_mul(context, raw, b.vector(b.full_name(fmt::format("{}_scale", name)), 1));
   Tensor gates = ggml_sigmoid(
       context, b.add(scaled, b.vector(b.full_name(fmt::format("{}_base", name)), count)));

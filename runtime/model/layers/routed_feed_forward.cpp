@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "runtime/kernels/row_nodes.hpp"
 #include "runtime/model/paging/paged_experts.hpp"
 
 namespace baton {
@@ -55,7 +56,7 @@ ExpertChoice weighed(ggml_context* context, Tensor experts, Tensor scores, const
     weights = ggml_div(context, weights, sum);
   }
   if (routing.scale != 1) weights = ggml_scale(context, weights, routing.scale);
-  return {experts, ggml_reshape_3d(context, weights, 1, routing.used, tokens)};
+  return {experts, weights};
 }
 
 ExpertNetwork::Projection projection(LayerBuilder& b, std::string_view name, std::int64_t inputs,
@@ -139,13 +140,7 @@ Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
   PagedExperts* pager = b.place().pager;
   Tensor each = pager != nullptr ? pager->apply(context, b.layer(), network, x, choice.experts)
                                  : network.apply(context, x, choice.experts, choice.experts);
-  each = ggml_mul(context, each, choice.weights);
-  const auto chosen = [&](std::int64_t which) {
-    return ggml_view_2d(context, each, each->ne[0], each->ne[2], each->nb[2], which * each->nb[1]);
-  };
-  Tensor sum = each->ne[1] > 1 ? chosen(0) : ggml_cont(context, chosen(0));
-  for (std::int64_t which = 1; which < each->ne[1]; ++which) sum = b.add(sum, chosen(which));
-  return sum;
+  return mix_node(context, network.kernels, each, choice.weights);
 }
 
 Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {

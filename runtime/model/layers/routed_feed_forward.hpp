@@ -6,7 +6,7 @@ namespace baton {
 
 struct ExpertChoice {
   Tensor experts;  // choices x tokens
-  Tensor weights;  // 1 x choices x tokens
+  Tensor weights;  // likewise
 };
 
 // For the architectures whose files say which gate they have and whether it normalises.

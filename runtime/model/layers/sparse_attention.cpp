@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/model/delta_rule.hpp"
+#include "runtime/kernels/tensor_parts.hpp"
 
 namespace baton {
 namespace {

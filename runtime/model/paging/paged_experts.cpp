@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/kernels/packed_matrix.hpp"
+#include "runtime/kernels/tensor_parts.hpp"
 
 namespace baton {
 namespace {
@@ -17,10 +18,6 @@ Bytes workshop_bytes(const ExpertNetwork& network, std::size_t tokens) {
     values += 4 * stored->dim(0) + 3 * stored->dim(1);
   return tokens * values * sizeof(float) + 2 * most_tensors * ggml_tensor_overhead() +
          ggml_graph_overhead_custom(most_tensors, false);
-}
-
-std::byte* row_of(const ggml_tensor& tensor, std::int64_t row, std::int64_t plane = 0) {
-  return static_cast<std::byte*>(tensor.data) + row * tensor.nb[1] + plane * tensor.nb[2];
 }
 
 Tensor filled(ggml_context* context, std::size_t tokens, std::int32_t value) {
@@ -69,7 +66,7 @@ void PagedExperts::enter(const Layer& layer, const ggml_tensor& experts, int thr
   if (!is_first || !failure_.empty()) return;
   uses_.assign(layer.network.projections.front().stored->dim(2), {});
   for (std::int64_t token = 0; token < experts.ne[1]; ++token) {
-    const auto* chosen = reinterpret_cast<const std::int32_t*>(row_of(experts, token));
+    const auto* chosen = row_of<std::int32_t>(experts, token);
     for (std::int64_t choice = 0; choice < experts.ne[0]; ++choice)
       uses_[chosen[choice]].push_back({choice, token});
   }

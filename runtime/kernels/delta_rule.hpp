@@ -1,9 +1,7 @@
 #pragma once
 
-#include <ggml.h>
-
-#include <cstdint>
-#include <vector>
+#include "runtime/kernels/kernel_set.hpp"
+#include "runtime/kernels/tensor_parts.hpp"
 
 namespace baton {
 
@@ -20,30 +18,22 @@ struct DeltaRule {
     ggml_tensor* rates;    // value_heads x tokens: how much of its error a head corrects
   };
 
-  struct Result {
-    ggml_tensor* outputs;  // head_length x value_heads x tokens
-    ggml_tensor* state;    // after the last token
-  };
-
   std::int64_t head_length = 0;
   std::int64_t key_heads = 0;
   std::int64_t value_heads = 0;  // a multiple of key_heads
   Sharing sharing = Sharing::in_turn;
   bool decays_by_channel = false;
   float epsilon = 0;
-  std::vector<ggml_tensor*> taps;  // for runs of the channels, in order: taps x a run
+  std::vector<ggml_tensor*> taps;  // taps x channels: of all, or of queries, keys and values
 
   std::int64_t channels() const { return (2 * key_heads + value_heads) * head_length; }
   std::int64_t decay_width() const { return value_heads * (decays_by_channel ? head_length : 1); }
 
-  // On the CPU, the state's bits do not depend on how a sequence is cut into calls.
-  Result apply(ggml_context* context, const Inputs& inputs, ggml_tensor* state) const;
+  // Adds the nodes that take the state `before` through the tokens and write it to `after`, which
+  // may be the same tensor. Gives head_length x value_heads x tokens. The nodes are ggml's if `set`
+  // is null or does not take such heads. On the CPU, no bit depends on how a sequence is cut.
+  ggml_tensor* advance(ggml_context* context, ggml_cgraph& graph, const KernelSet* set,
+                       const Inputs& inputs, ggml_tensor* before, ggml_tensor* after) const;
 };
-
-// Views of a matrix.
-ggml_tensor* some_rows(ggml_context* context, ggml_tensor* all, std::int64_t first,
-                       std::int64_t count);
-ggml_tensor* some_columns(ggml_context* context, ggml_tensor* all, std::int64_t first,
-                          std::int64_t count);
 
 }  // namespace baton
