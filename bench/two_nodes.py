@@ -6,42 +6,30 @@ Each side gets the best of its listed cuts for each measurement.
 """
 
 import argparse
-import json
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Baton, free_addresses, output_of, two_cores
+from harness import Baton, free_addresses, two_cores
+from peer import Load
 from relay import LINKS, behind_relay, running
 
-# Prompt tokens, generated tokens and streams.
-MEASUREMENTS = {"prefill": (1024, 0, 1), "decode": (1, 64, 1), "decode, 8 streams": (16, 32, 8)}
+MEASUREMENTS = {"prefill": Load(1024), "decode": Load(1, 64), "decode, 8 streams": Load(16, 32, 8)}
 
 
-def peer_rate(options: argparse.Namespace, servers: str, cut: int, sizes: tuple[int, ...]) -> float:
-    prompt, gen, streams = sizes
-    common = ["-m", options.model.resolve(), "--rpc", servers, "-ngl", 99, "-fa", "on", "-t", 1]
-    common += ["-ub", options.peer_batch]
+def peer_rate(options: argparse.Namespace, servers: str, cut: int, load: Load) -> float:
     rest = options.layers + 1 - cut  # llama.cpp counts the head as a layer
-    if streams == 1:
-        counts = ["-p", prompt if gen == 0 else 0, "-n", gen, "-r", 1, "-o", "json"]
-        report = output_of(options.llama / "llama-bench", *common, "-ts", f"{cut}/{rest}", *counts)
-        return float(json.loads(report)[0]["avg_ts"])
-    counts = ["-c", 1024, "-npp", prompt, "-ntg", gen, "-npl", streams, "--output-format", "jsonl"]
-    report = output_of(
-        options.llama / "llama-batched-bench", *common, "-ts", f"{cut},{rest}", *counts
-    )
-    line = next(line for line in report.splitlines() if line.startswith("{"))
-    return float(json.loads(line)["speed_tg"])
+    split = f"{cut}/{rest}" if load.streams == 1 else f"{cut},{rest}"
+    words = ["--rpc", servers, "-ngl", 99, "-fa", "on", "-t", 1, "-ub", options.peer_batch]
+    return load.peer_rate(options.llama, options.model, *words, "-ts", split)
 
 
 def own_rate(
-    baton: Baton, options: argparse.Namespace, workers: list[str], cut: int, sizes: tuple[int, ...]
+    baton: Baton, options: argparse.Namespace, workers: list[str], cut: int, load: Load
 ) -> float:
     pins = [f"0:{cut}", f"{cut}:{options.layers}"]
     nodes = [{"addr": address, "layers": pin} for address, pin in zip(workers, pins, strict=True)]
-    figures = baton.bench(baton.cluster(options.model, nodes), *sizes)
-    return figures["decode_tokens_per_second" if sizes[1] else "prefill_tokens_per_second"]
+    return load.own_rate(baton, baton.cluster(options.model, nodes))
 
 
 def compare(baton: Baton, options: argparse.Namespace, link: str) -> None:
@@ -59,10 +47,10 @@ def compare(baton: Baton, options: argparse.Namespace, link: str) -> None:
                     stack.enter_context(behind_relay(options.relay, address, LINKS[link]))
                 )
         time.sleep(1)
-        for name, sizes in MEASUREMENTS.items():
-            ours = max(own_rate(baton, options, workers, cut, sizes) for cut in options.cuts)
+        for name, load in MEASUREMENTS.items():
+            ours = max(own_rate(baton, options, workers, cut, load) for cut in options.cuts)
             theirs = max(
-                peer_rate(options, ",".join(servers), cut, sizes) for cut in options.peer_cuts
+                peer_rate(options, ",".join(servers), cut, load) for cut in options.peer_cuts
             )
             print(
                 f"| {link} | {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |", flush=True
