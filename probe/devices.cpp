@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "planner/ggml_log.hpp"
+#include "runtime/kernels/kernel_set.hpp"
 
 namespace baton {
 namespace {
@@ -60,6 +61,7 @@ std::vector<Device> list_devices() {
 
 std::string build_description() {
   std::string text = fmt::format("ggml {}", ggml_version());
+  if (const KernelSet* set = chosen_kernel_set()) text += fmt::format("; {} kernels", set->name);
   for (const Device& device : list_devices()) {
     text += fmt::format("; {} {}", device.name, ggml_backend_dev_description(device.handle));
   }
