@@ -63,8 +63,12 @@ void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metada
     for (const auto& [name, tensor] : blocks.layers[number].tensors) {
       if (!is_matrix(*tensor)) continue;
       const bool routed = layer.expert_bytes > 0 && name.find("_exps.") != name.npos;
-      (routed ? layer.kernels.routed : layer.kernels.dense)
-          .push_back({product_of(*tensor), tensor->elements() / tensor->dim(0) / tensor->dim(1)});
+      LayerKernels::Product product{product_of(*tensor), 1.0 * tensor->dim(2) * tensor->dim(3)};
+      if (routed && model.experts_used > 0) {  // a token's experts are shared out as one matrix is
+        product.matrix.rows *= model.experts_used;
+        product.copies /= model.experts_used;
+      }
+      (routed ? layer.kernels.routed : layer.kernels.dense).push_back(product);
       if (name.starts_with("ffn_down")) {
         layer.kernels.inner_width += tensor->dim(0) * (routed ? model.experts_used : 1);
       }

@@ -14,7 +14,7 @@ struct ModelCost;
 struct LayerKernels {
   struct Product {
     Kernel matrix;
-    std::int64_t copies = 1;  // in the tensor: one for each expert, or for each head
+    double copies = 1;  // in the tensor: one for each expert, or for each head
   };
 
   std::vector<Product> dense;

@@ -10,7 +10,7 @@ namespace {
 
 // Measured with bench/worker_memory.py.
 constexpr Bytes process_bytes = 23 * megabyte;  // libraries, TLS and the model's index
-constexpr Bytes thread_bytes = 600'000;         // a kernel's tiles, and a stack
+constexpr Bytes thread_bytes = 900'000;         // a kernel's tiles, and a stack
 
 Bytes step_tokens(const Workload& workload) {
   return std::min<Bytes>(workload.micro_batch, Bytes{1} * workload.context * workload.streams);
@@ -33,9 +33,11 @@ Bytes transit_bytes(const ModelCost& model, const Workload& workload) {
 
 // A gated feed-forward network holds its gate, its up projection and their product at once, and a
 // rounded copy of that; attention needs no more for its width. Around them live the stage's input
-// and output, the residual and its norm, and the gaps that ggml's allocator leaves.
+// and output, the residual and its norm, and the gaps that ggml's allocator leaves. A lone
+// token attends in up to 16 strands, which take as much as five tokens.
 Bytes activation_bytes(const ModelCost& model, Bytes tokens) {
-  return tokens * (14 * model.widest_activation + 20 * model.hop_width) + model.expanded_bytes;
+  return (tokens + 5) * 14 * model.widest_activation + tokens * 20 * model.hop_width +
+         model.expanded_bytes;
 }
 
 // Attention has an f16 mask over the rows of each length of cache. An indexer gives each token its
@@ -86,7 +88,7 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
   // whole huge pages, for as many as all of a step's tokens, and keeps every tensor: its input,
   // each product before and after its bias, the activation, and rounded copies of the inputs.
   const Bytes passing_experts = 2 * active_experts;
-  const Bytes expert_graph = tokens * (15 * model.width + 22 * model.expert_width) + 3 * megabyte;
+  const Bytes expert_graph = tokens * (20 * model.width + 24 * model.expert_width) + 3 * megabyte;
 
   // Each thread ranks one token's scores at a time.
   const Bytes each_thread = thread_bytes + scores_per_token(model, workload) * sizeof(int);

@@ -48,7 +48,8 @@ std::vector<KernelSet> supported_sets() {
 const MatrixKernels* kernels_for(const KernelSet* set, ggml_type type, std::int64_t width) {
   if (set == nullptr) return nullptr;
   const auto found = std::ranges::find(set->matrices, type, &MatrixKernels::type);
-  return found != set->matrices.end() && width % found->packing.block_values == 0 ? &*found : nullptr;
+  return found != set->matrices.end() && width % found->packing.block_values == 0 ? &*found
+                                                                                  : nullptr;
 }
 
 std::span<const KernelSet> kernel_sets() {

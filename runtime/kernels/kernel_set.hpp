@@ -2,8 +2,10 @@
 
 #include <ggml.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,6 +40,17 @@ struct MatrixKernels {
 
 inline constexpr int most_attention_rows = 96;
 
+// A cache's positions are dealt out to strands, a stretch at a time. Each strand is attended to by
+// itself, and they are joined in order. So threads can share one query, and change no bit.
+inline constexpr int attention_strands = 16;
+inline constexpr int stretch_positions = 512;
+inline constexpr int strand_extras = 2;  // after a strand's sums: its top score and total weight
+
+constexpr int strands_in(std::int64_t positions) {
+  return static_cast<int>(
+      std::min<std::int64_t>(attention_strands, (positions - 1) / stretch_positions + 1));
+}
+
 // Queries that share their keys and values.
 struct AttentionTask {
   struct Row {
@@ -58,7 +71,8 @@ struct AttentionTask {
   Cache values;
   int positions;
   float scale;
-  bool is_scattered;  // all rows have one mask, and the keys that it shows are gathered
+  bool is_scattered;          // all rows have one mask, and the keys that it shows are gathered
+  std::optional<int> strand;  // the only one to attend to; results are then for join_strands()
 };
 
 struct WeightedRow {
@@ -106,6 +120,7 @@ struct KernelSet {
   std::vector<MatrixKernels> matrices;
   bool (*takes_cache)(ggml_type type);
   void (*attend)(const AttentionTask&);
+  void (*join_strands)(const float* strands, int count, const float* sink, std::span<float> result);
   void (*recur)(const DeltaHead&);
   void (*add_rows)(std::span<const WeightedRow> rows, std::int64_t length, float* sums);
 

@@ -4,8 +4,8 @@
 
 namespace baton {
 
-// Notes that the tensor's data is, or will be, packed for `kernels`, unless that is null. Only the nodes of this folder
-// may then read it, and a view of it must keep its panels whole.
+// Notes that the tensor's data is, or will be, packed for `kernels`, unless that is null. Only the
+// nodes of this folder may then read it, and a view of it must keep its panels whole.
 void mark_packed(ggml_tensor& matrix, const MatrixKernels* kernels);
 
 // Null unless it is marked.

@@ -35,6 +35,10 @@ struct Prepared {
   std::byte* records;
 };
 
+std::int64_t panels_of(const ggml_tensor& matrices) {
+  return (matrices.ne[1] - 1) / panel_rows + 1;
+}
+
 // The result's columns, in batches that meet one matrix. Each thread works them out for itself.
 class Batches {
  public:
@@ -45,8 +49,12 @@ class Batches {
   };
 
   static const Batches& of(const ggml_tensor& matrices, const ggml_tensor& x,
-                           const ggml_tensor* choices) {
+                           const ggml_tensor* choices, int threads) {
     thread_local Batches own;
+    // A matrix of few panels has smaller batches, so that every thread gets a task.
+    const std::int64_t columns = (choices != nullptr ? choices->ne[0] : x.ne[1]) * x.ne[2];
+    own.most_ = std::clamp<std::int64_t>((columns * panels_of(matrices) - 1) / threads + 1, 8,
+                                         most_panel_tokens);
     own.batches_.clear();
     own.order_.clear();
     if (choices != nullptr) {
@@ -63,8 +71,8 @@ class Batches {
 
  private:
   void add(std::int64_t matrix, std::int64_t first, std::int64_t count) {
-    for (std::int64_t done = 0; done < count; done += most_panel_tokens) {
-      const auto size = static_cast<int>(std::min<std::int64_t>(most_panel_tokens, count - done));
+    for (std::int64_t done = 0; done < count; done += most_) {
+      const auto size = static_cast<int>(std::min(most_, count - done));
       batches_.push_back({matrix, first + done, size});
     }
   }
@@ -87,6 +95,7 @@ class Batches {
     each_choice([&](std::int32_t matrix, std::int64_t at) { order_[places_[matrix]++] = at; });
   }
 
+  std::int64_t most_ = 0;
   std::vector<Batch> batches_;
   std::vector<std::int64_t> order_;
   std::vector<std::int64_t> places_;
@@ -106,7 +115,7 @@ void prepare(ggml_tensor* result, int thread, int threads, void* matrix_kernels)
   const std::int64_t per_plane = choices != nullptr ? choices->ne[0] : x.ne[1];
   const auto [begin, end] = NodeThread{thread, threads}.share(per_plane * x.ne[2]);
   if (begin == end) return;
-  const Batches& batches = Batches::of(*result->src[0], x, choices);
+  const Batches& batches = Batches::of(*result->src[0], x, choices, threads);
   for (const auto& [matrix, first, size] : batches.all()) {
     std::byte* records = prepared.records + first * column_bytes(kernels, x.ne[0]);
     for (std::int64_t at = std::max(first, begin); at < std::min(first + size, end); ++at) {
@@ -132,10 +141,10 @@ void multiply(ggml_tensor* result, int /*thread*/, int threads, void* matrix_ker
   const auto& kernels = *static_cast<const MatrixKernels*>(matrix_kernels);
   const ggml_tensor& matrices = *result->src[0];
   const Prepared prepared(*result->src[1]);
-  const Batches& batches = Batches::of(matrices, *result->src[1]->src[1], result->src[2]);
+  const Batches& batches = Batches::of(matrices, *result->src[1]->src[1], result->src[2], threads);
   const bool is_packed = packed_for(matrices) != nullptr;
   const std::int64_t width = matrices.ne[0];
-  const std::int64_t panels = (matrices.ne[1] + panel_rows - 1) / panel_rows;
+  const std::int64_t panels = panels_of(matrices);
   alignas(line_bytes) std::array<float, most_panel_tokens * panel_rows> sums;
 
   const auto run = [&](const Batches::Batch& batch, std::int64_t row) {

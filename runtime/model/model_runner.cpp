@@ -5,6 +5,7 @@
 
 #include "planner/ggml_log.hpp"
 #include "planner/requantise.hpp"
+#include "runtime/kernels/tensor_parts.hpp"
 #include "runtime/model/architecture.hpp"
 #include "runtime/model/paging/paged_experts.hpp"
 #include "runtime/model/recurrent_cache.hpp"
@@ -48,8 +49,7 @@ std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source) {
 }
 
 Tensor columns(ggml_context& context, Tensor rows, std::int64_t first, std::int64_t count) {
-  return ggml_cont(
-      &context, ggml_view_2d(&context, rows, count, rows->ne[1], rows->nb[1], first * rows->nb[0]));
+  return ggml_cont(&context, some_columns(&context, rows, first, count));
 }
 
 struct Graph {
@@ -169,8 +169,7 @@ class ModelRunner::Stage {
     return backends_.emplace_front(find_device(name), spec_.threads);
   }
 
-  // GPU attention is fastest on multiples of 256 rows. The CPU shares rows out among its threads,
-  // masked or not, so there padding leaves a thread idle.
+  // GPU attention is fastest on multiples of 256 rows. The CPU's goes by blocks of 64.
   StepShape shape_of(const Batch& batch) const {
     const bool on_cpu = std::ranges::count(spec_.layer_devices, "cpu") == spec_.layers.size();
     return {batch, spec_.workload.context, on_cpu ? 64 : 256};

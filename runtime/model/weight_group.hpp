@@ -11,10 +11,10 @@
 namespace baton {
 
 enum class WeightUse {
-  matrix,  // only ever multiplied, alone or as experts, so any kernels may pack it
+  matrix,        // only ever multiplied, alone or as experts, so any kernels may pack it
   packed_table,  // looked up too, or multiplied head by head, so only baton's kernels may
-  table,   // kept as the file has it
-  vector,  // applied element by element, as F32
+  table,         // kept as the file has it
+  vector,        // applied element by element, as F32
 };
 
 struct Weight {

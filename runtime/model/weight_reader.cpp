@@ -51,8 +51,8 @@ void read_rows(const TensorSource& source, const Weight& weight, std::int64_t fi
   });
 }
 
-// Each thread reads a piece into its place, and packs it there while it is still in cache. `on_read`
-// is told of the piece's bytes in the file, and whether this is the calling thread.
+// Each thread reads a piece into its place, and packs it there while it is still in cache.
+// `on_read` is told of the piece's bytes in the file, and whether this is the calling thread.
 void fill_packed(const TensorSource& source, const Weight& weight, int threads,
                  const std::function<void(Bytes, bool)>& on_read) {
   constexpr Bytes piece_bytes = 256'000;

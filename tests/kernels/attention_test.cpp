@@ -21,14 +21,14 @@ std::span<ggml_fp16_t> mask_row(const AttentionInputs& in, std::int64_t token) {
 
 // The tokens are the last of the positions but for some padding. By its seed, a case has a window,
 // sinks, or gaps in its masks.
-AttentionInputs random_case(TestGraph& graph, ggml_type type, unsigned seed) {
+AttentionInputs random_case(TestGraph& graph, ggml_type type, unsigned seed, int least_before = 0) {
   const int step = type == GGML_TYPE_Q8_0 ? 32 : 8;
   const int key_length = step * graph.between(1, 160 / step);
   const int value_length = std::max(step, 16) * graph.between(1, 7);
   const int key_heads = graph.between(1, 2);
   const int heads = key_heads * graph.between(1, 7);
-  const int tokens = graph.between(1, 24);
-  const int before = graph.between(0, 200);
+  const int tokens = graph.between(1, least_before > 0 ? 3 : 24);
+  const int before = least_before + graph.between(0, 200);
   const int positions = before + tokens + graph.between(0, 70);
   const int window = seed % 3 == 1 ? graph.between(1, 90) : positions;
   const AttentionInputs in{graph.random(GGML_TYPE_F32, key_length, heads, tokens),
@@ -84,11 +84,12 @@ AttentionInputs alone(TestGraph& graph, AttentionInputs in, std::int64_t token) 
 
 TEST_CASE("attention is as near the exact result as ggml's, within a tenth" *
           doctest::skip(untuned)) {
-  for (unsigned seed = 0; seed < 12; ++seed) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
     CAPTURE(seed);
     TestGraph graph(seed);
-    const ggml_type type = cache_types[seed / 3];
-    const AttentionInputs in = random_case(graph, type, seed);
+    const ggml_type type = cache_types[seed / 3 % 4];
+    const AttentionInputs in =
+        random_case(graph, type, seed, seed < 12 ? 0 : 2 * stretch_positions);
     std::vector<double> exact;
     for (std::int64_t row = 0; row < ggml_nrows(in.queries); ++row) {
       const auto mixed = exact_row(in, row % in.queries->ne[1], row / in.queries->ne[1]);
@@ -105,10 +106,12 @@ TEST_CASE("attention is as near the exact result as ggml's, within a tenth" *
 
 TEST_CASE("a token attends to the same bits in any batch, on any threads and instruction set" *
           doctest::skip(untuned)) {
-  for (unsigned seed = 100; seed < 124; ++seed) {
+  for (unsigned seed = 100; seed < 131; ++seed) {
     CAPTURE(seed);
     TestGraph graph(seed);
-    const AttentionInputs in = random_case(graph, cache_types[seed % 4], seed);
+    const AttentionInputs in = random_case(
+        graph, cache_types[seed % 4], seed,
+        seed < 124 ? 0 : stretch_positions * (seed == 126 ? attention_strands + 1 : 2) - 100);
     std::vector<float> expected;
     for (std::int64_t token = 0; token < in.queries->ne[2]; ++token) {
       const std::vector<float> one = graph.compute(

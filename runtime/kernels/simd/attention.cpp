@@ -82,16 +82,53 @@ KeySet shown_by(const ggml_fp16_t* mask, int count) {
   return shown;
 }
 
+// Adds up one query's strands in its result, whose length is a multiple of 16.
+class Joint {
+ public:
+  Joint() = default;
+  Joint(const float* sink, std::span<float> result)
+      : sums_(result),
+        peak_(sink != nullptr ? *sink : std::numeric_limits<float>::lowest()),
+        total_(sink != nullptr ? 1 : 0) {
+    std::ranges::fill(sums_, 0.0F);
+  }
+
+  void add(const float* sums, float peak, float total) {
+    if (total == 0) return;
+    const float highest = std::max(peak_, peak);
+    const Floats earlier = exponential(hn::Set(floats, std::exchange(peak_, highest) - highest));
+    const Floats own = exponential(hn::Set(floats, peak - highest));
+    total_ = total_ * hn::GetLane(earlier) + total * hn::GetLane(own);
+    for (std::size_t at = 0; at < sums_.size(); at += lanes) {
+      const Floats faded = hn::Mul(hn::LoadU(floats, &sums_[at]), earlier);
+      hn::StoreU(hn::MulAdd(hn::LoadU(floats, sums + at), own, faded), floats, &sums_[at]);
+    }
+  }
+
+  void finish() {
+    const Floats inverse = hn::Set(floats, total_ != 0 ? 1 / total_ : 0);
+    for (std::size_t at = 0; at < sums_.size(); at += lanes)
+      hn::StoreU(hn::Mul(hn::LoadU(floats, &sums_[at]), inverse), floats, &sums_[at]);
+  }
+
+ private:
+  std::span<float> sums_;
+  float peak_ = 0;
+  float total_ = 0;
+};
+
 class Attention {
  public:
   explicit Attention(const AttentionTask& task);
 
-  template <typename Cache>
   void run();
 
  private:
   static int padded(int length) { return (length + block_keys - 1) / block_keys * block_keys; }
 
+  void attend_to(int strand);
+  template <typename Cache>
+  void add_blocks();
   bool find_block();
   bool gather_block();
   void place(int key, int position);
@@ -100,7 +137,7 @@ class Attention {
   template <typename Cache>
   void add_block(int first, int count);
   void weigh(int row, float* scores);
-  void write_results();
+  float total_of(int row) const { return std::accumulate(totals_[row], totals_[row + 1], 0.0F); }
 
   const AttentionTask& task_;
   int count_;
@@ -113,8 +150,9 @@ class Attention {
 
   std::array<const std::byte*, block_keys> keys_;
   std::array<const std::byte*, block_keys> values_;
-  int depth_ = 0;  // the block's keys, up to the last that a row sees
-  int next_ = 0;   // the position after the block
+  int depth_ = 0;            // the block's keys, up to the last that a row sees
+  int next_ = 0;             // where the strand's next block starts
+  int stride_ = block_keys;  // from this block to that one
   std::array<KeySet, most_attention_rows> shown_{};
   std::array<float, most_attention_rows> peaks_{};
   Rows<float> totals_{};
@@ -130,17 +168,17 @@ Attention::Attention(const AttentionTask& task)
   thread_local std::vector<Line> memory;
   const int key_room = padded(task.keys.length);
   const int zeros = std::max(key_room, value_room_);
-  const std::size_t cleared = count_ * (value_room_ + weight_sums) + zeros;
-  const std::size_t lines = (cleared + (count_ + panel_rows + block_keys) * key_room) / 16;
+  const std::size_t sums = count_ * (value_room_ + weight_sums);
+  const std::size_t lines = (zeros + sums + (count_ + panel_rows + block_keys) * key_room) / 16;
   if (memory.size() < lines) memory.resize(lines);
   float* free = memory.front().values.data();
-  std::fill_n(free, cleared, 0.0F);
+  std::fill_n(free, zeros, 0.0F);
   const auto take = [&](int rows, int length) {
     return Rows<float>{std::exchange(free, free + rows * length), length};
   };
+  zeros_ = reinterpret_cast<const std::byte*>(take(1, zeros).data);
   mixed_ = take(count_, value_room_);
   totals_ = take(count_, weight_sums);
-  zeros_ = reinterpret_cast<const std::byte*>(take(1, zeros).data);
   queries_ = take(count_, key_room);
   expanded_ = take(panel_rows, key_room);
   panels_ = {reinterpret_cast<std::byte*>(free), word_row_bytes * key_room};
@@ -151,8 +189,6 @@ Attention::Attention(const AttentionTask& task)
       const Floats query = hn::LoadN(floats, row.query + at, task.keys.length - at);
       hn::Store(hn::Mul(query, hn::Set(floats, task.scale)), floats, queries_[i] + at);
     }
-    peaks_[i] = row.sink != nullptr ? *row.sink : std::numeric_limits<float>::lowest();
-    totals_[i][0] = row.sink != nullptr ? 1 : 0;
   }
 }
 
@@ -162,10 +198,12 @@ HWY_INLINE void Attention::place(int key, int position) {
   values_[key] = position < 0 ? zeros_ : task_.values.data + position * task_.values.stride;
 }
 
-// The next 64 positions of which some row sees any.
+// The strand's next 64 positions of which some row sees any.
 bool Attention::find_block() {
   for (KeySet any = 0; next_ < task_.positions;) {
-    const int first = std::exchange(next_, next_ + block_keys);
+    const bool ends_stretch = (next_ + block_keys) % stretch_positions == 0;
+    stride_ = block_keys + (ends_stretch ? (attention_strands - 1) * stretch_positions : 0);
+    const int first = std::exchange(next_, next_ + stride_);
     const int count = std::min(block_keys, task_.positions - first);
     for (int i = 0; i < count_; ++i) {
       const ggml_fp16_t* mask = task_.rows[i].mask;
@@ -205,7 +243,7 @@ void Attention::transpose_keys() {
         hn::Store(Cache::load(rows[i], at), floats, expanded_[i] + at);
       rows[i] = reinterpret_cast<const std::byte*>(expanded_[i]);
     }
-    transpose_words(rows, count, block_keys * task_.keys.stride, panels_[panel]);
+    transpose_words(rows, count, stride_ * task_.keys.stride, panels_[panel]);
     if (Cache::Key::size == 2) split_words(panels_[panel], count);
   }
 }
@@ -263,24 +301,48 @@ void Attention::add_block(int first, int count) {
 }
 
 template <typename Cache>
-void Attention::run() {
+void Attention::add_blocks() {
   while (task_.is_scattered ? gather_block() : find_block()) {
     transpose_keys<Cache>();
     for (int first = 0; first < count_; first += Tile::most_rows)
       add_block<Cache>(first, std::min(Tile::most_rows, count_ - first));
   }
-  write_results();
 }
 
-void Attention::write_results() {
-  for (int i = 0; i < count_; ++i) {
-    const float total = std::accumulate(totals_[i], totals_[i + 1], 0.0F);
-    const Floats inverse = hn::Set(floats, total != 0 ? 1 / total : 0);
-    for (int at = 0; at < task_.values.length; at += lanes) {
-      hn::StoreU(hn::Mul(hn::Load(floats, mixed_[i] + at), inverse), floats,
-                 task_.rows[i].result + at);
-    }
+void Attention::attend_to(int strand) {
+  next_ = strand * stretch_positions;
+  std::fill(mixed_[0], totals_[count_], 0.0F);
+  peaks_.fill(std::numeric_limits<float>::lowest());
+  switch (task_.type) {
+    case GGML_TYPE_F16:
+      return add_blocks<FloatCache<F16>>();
+    case GGML_TYPE_BF16:
+      return add_blocks<FloatCache<Bf16>>();
+    case GGML_TYPE_F32:
+      return add_blocks<FloatCache<F32>>();
+    default:
+      return add_blocks<Q80Cache>();
   }
+}
+
+void Attention::run() {
+  const std::size_t length = task_.values.length;
+  if (task_.strand) {
+    attend_to(*task_.strand);
+    for (int i = 0; i < count_; ++i) {
+      float* extras = std::copy_n(mixed_[i], length, task_.rows[i].result);
+      extras[0] = peaks_[i];
+      extras[1] = total_of(i);
+    }
+    return;
+  }
+  std::array<Joint, most_attention_rows> joints;
+  for (int i = 0; i < count_; ++i) joints[i] = {task_.rows[i].sink, {task_.rows[i].result, length}};
+  for (int strand = 0; strand < (task_.is_scattered ? 1 : strands_in(task_.positions)); ++strand) {
+    attend_to(strand);
+    for (int i = 0; i < count_; ++i) joints[i].add(mixed_[i], peaks_[i], total_of(i));
+  }
+  for (int i = 0; i < count_; ++i) joints[i].finish();
 }
 
 }  // namespace
@@ -290,18 +352,13 @@ bool takes_cache(ggml_type type) {
          type == GGML_TYPE_Q8_0;
 }
 
-void attend(const AttentionTask& task) {
-  Attention attention(task);
-  switch (task.type) {
-    case GGML_TYPE_F16:
-      return attention.run<FloatCache<F16>>();
-    case GGML_TYPE_BF16:
-      return attention.run<FloatCache<Bf16>>();
-    case GGML_TYPE_F32:
-      return attention.run<FloatCache<F32>>();
-    default:
-      return attention.run<Q80Cache>();
-  }
+void attend(const AttentionTask& task) { Attention(task).run(); }
+
+void join_strands(const float* strands, int count, const float* sink, std::span<float> result) {
+  Joint joint(sink, result);
+  for (int i = 0; i < count; ++i, strands += result.size() + strand_extras)
+    joint.add(strands, strands[result.size()], strands[result.size() + 1]);
+  joint.finish();
 }
 
 }  // namespace baton::HWY_NAMESPACE

@@ -25,7 +25,8 @@ Tensor grouped_output(LayerBuilder& b, Tensor heads) {
                                 ? WeightShape{inputs, rank, groups}
                                 : WeightShape{inputs, rank * groups};
   const WeightUse use = rank % panel_rows == 0 ? WeightUse::packed_table : WeightUse::table;
-  Tensor matrices = b.parts().weights.get(b.full_name("attn_output_a"), shape, use, b.place().dense);
+  Tensor matrices =
+      b.parts().weights.get(b.full_name("attn_output_a"), shape, use, b.place().dense);
   Tensor by_group =
       ggml_permute(context, ggml_reshape_3d(context, heads, inputs, groups, tokens), 0, 2, 1, 3);
   Tensor low = b.multiply(ggml_reshape_3d(context, matrices, inputs, rank, groups), by_group);

@@ -36,7 +36,8 @@ Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& spars
 
 // For the sequence that starts at `first_token`: its queries on these rows, as far as `mask` shows
 // them. Value length x heads x its tokens.
-Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token, const Scattering& scattering);
+Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, int first_token,
+                      const Scattering& scattering);
 
 // attend(), the output projection and `residual`, for the wanted rows.
 Tensor attention(LayerBuilder& b, const QueryKeyValue& heads, Tensor residual);

@@ -45,7 +45,9 @@ Tensor matrices(LayerBuilder& b, std::string_view name, WeightShape shape) {
 
 // Older files have one matrix, with each head's rows for its key and then for its value.
 Tensor joint_rows(LayerBuilder& b, const Lengths& n, std::int64_t first, std::int64_t count) {
-  Tensor all = b.parts().weights.get(b.full_name("attn_kv_b"), {n.latent, (n.plain + n.value) * n.heads}, WeightUse::table, b.place().dense);
+  Tensor all =
+      b.parts().weights.get(b.full_name("attn_kv_b"), {n.latent, (n.plain + n.value) * n.heads},
+                            WeightUse::table, b.place().dense);
   return ggml_view_3d(b.context(), all, n.latent, count, n.heads, all->nb[1],
                       (n.plain + n.value) * all->nb[1], first * all->nb[1]);
 }

@@ -25,11 +25,13 @@ ExpertCache::~ExpertCache() {
   for (std::size_t i = 0; i < readers_.size(); ++i) reads_.push(std::nullopt);
 }
 
-void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors, const KernelSet* kernels) {
+void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors,
+                            const KernelSet* kernels) {
   Layer made{std::move(tensors), {0}};
   for (const TensorInfo* tensor : made.tensors) {
     made.starts.push_back(made.starts.back() + UncachedFile::room_for(matrix_bytes(*tensor)));
-    made.kernels.push_back(kernels_for(kernels, static_cast<ggml_type>(tensor->type.id), tensor->dim(0)));
+    made.kernels.push_back(
+        kernels_for(kernels, static_cast<ggml_type>(tensor->type.id), tensor->dim(0)));
   }
   for (int expert = 0; expert < made.tensors.front()->dim(2); ++expert)
     made.experts.push_back({expert});
@@ -121,7 +123,8 @@ void ExpertCache::start_reads() {
   }
 }
 
-ExpertCache::Matrix ExpertCache::matrix_of(const Layer& layer, const Expert& expert, std::size_t tensor) {
+ExpertCache::Matrix ExpertCache::matrix_of(const Layer& layer, const Expert& expert,
+                                           std::size_t tensor) {
   const Bytes lead = UncachedFile::lead_of(matrix_offset(*layer.tensors[tensor], expert.number));
   return {expert.slot->memory + layer.starts[tensor] + lead, layer.kernels[tensor]};
 }

@@ -12,10 +12,11 @@ namespace {
 constexpr std::size_t most_tensors = 64;  // in one expert's graph
 
 // Enough for each projection's product, scaled and biased, and an activation of several steps.
+// A rounded input takes a whole slab at least.
 Bytes workshop_bytes(const ExpertNetwork& network, std::size_t tokens) {
   Bytes values = 64;
   for (const auto& [stored, matrices, scales, biases] : network.projections)
-    values += 4 * stored->dim(0) + 3 * stored->dim(1);
+    values += 4 * std::max<std::int64_t>(stored->dim(0), 256) + 3 * stored->dim(1);
   return tokens * values * sizeof(float) + 2 * most_tensors * ggml_tensor_overhead() +
          ggml_graph_overhead_custom(most_tensors, false);
 }
