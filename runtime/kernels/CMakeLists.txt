@@ -8,6 +8,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(instruction_sets AVX3_DL AVX2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(instruction_sets NEON_WITHOUT_AES)
+  # No target of Highway's has just the dot product. All else that this allows is atomics, which
+  # simd/ does not use.
+  set(instruction_flags -march=armv8.2-a+dotprod)
 endif()
 
 # simd/ is compiled once for each of Highway's targets, into a namespace of that name. Highway's
@@ -21,6 +24,6 @@ foreach(set IN LISTS instruction_sets)
   target_compile_definitions(baton_simd_${set} PRIVATE HWY_COMPILE_ONLY_STATIC
                              HWY_BASELINE_TARGETS=HWY_${set} HWY_IS_DEBUG_BUILD=0)
   # A multiplication that the compiler fused in one tile and not in another would change the bits.
-  target_compile_options(baton_simd_${set} PRIVATE -O2 -ffp-contract=off)
+  target_compile_options(baton_simd_${set} PRIVATE -O2 -ffp-contract=off ${instruction_flags})
   target_sources(baton_kernels PRIVATE $<TARGET_OBJECTS:baton_simd_${set}>)
 endforeach()

@@ -16,6 +16,10 @@ void add_scaled(std::vector<double>& all, const std::vector<double>& row, double
 
 }  // namespace
 
+TEST_CASE("the set that BATON_KERNELS names is among those tested") {
+  CHECK_NOTHROW(chosen_kernel_set());
+}
+
 TEST_CASE("norms match a reference in double precision") {
   for (unsigned seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);

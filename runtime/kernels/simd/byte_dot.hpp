@@ -90,10 +90,8 @@ struct ByteDot {
 
   // Highway has this instruction only in a target that GCC 12 cannot compile.
   static HWY_INLINE Ints step(Ints run, Words quants, Ints input) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(run.raw)
-        : "w"(quants.raw), "w"(input.raw));
-    return run;
+    return Ints(
+        vdotq_s32(run.raw, vreinterpretq_s8_u32(quants.raw), vreinterpretq_s8_s32(input.raw)));
   }
 };
 

@@ -14,7 +14,7 @@ project(baton_neon LANGUAGES C CXX)
 set(GGML_OPENMP OFF)
 set(GGML_CPU_REPACK OFF)
 add_subdirectory(${BATON_GGML_SOURCE} ggml EXCLUDE_FROM_ALL)
-add_library(ggml::ggml ALIAS ggml)
+include_directories(SYSTEM ${BATON_GGML_SOURCE}/include)
 
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
 set(BATON_WERROR ON)
