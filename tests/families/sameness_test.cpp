@@ -48,6 +48,13 @@ void check_sameness(const Family& family, const char* type, const BlockSpec& oth
   const std::vector<float> together = logits_in_company(stages, 100);
   check_same(together, std::span(alone).first(together.size()));
 
+  const auto part = [](int position, int outputs) {
+    const auto first = prompt.begin() + position;
+    return Batch{{{1, position, 20, outputs}}, {first, first + 20}};
+  };
+  CHECK(stages.forward(part(0, 0)).empty());
+  check_same(stages.forward(part(20, 1)), from_position(alone, 39).first(Recipe::vocabulary));
+
   const int reused = 105 - rollback_reach;
   for (ModelRunner& runner : stages.runners) runner.copy_prefix({0, 1, reused});
   for (const int slot : {1, 0})
@@ -56,7 +63,7 @@ void check_sameness(const Family& family, const char* type, const BlockSpec& oth
 
 }  // namespace
 
-TEST_CASE("no bit depends on the cut, the batch, wrong guesses or a copied prefix") {
+TEST_CASE("no bit depends on the cut, the batch, its outputs, wrong guesses or a copied prefix") {
   for_each_family(
       [](const Family& family) { check_sameness(family, "F16", {.workload = small_steps}); });
 }

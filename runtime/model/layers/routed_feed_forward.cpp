@@ -21,6 +21,7 @@ Tensor pick(ggml_context* context, Tensor values, Tensor columns) {
 // A group is as good as its best two experts together.
 Tensor within_best_groups(ggml_context* context, Tensor scores, const Routing& routing) {
   const std::int64_t tokens = scores->ne[1];
+  if (tokens == 0) return scores;  // a last layer without outputs; ggml_set_rows would divide by it
   Tensor grouped =
       ggml_reshape_3d(context, scores, routing.experts / routing.groups, routing.groups, tokens);
   Tensor best_two = pick(context, grouped, ggml_argsort_top_k(context, grouped, 2));
