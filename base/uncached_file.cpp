@@ -22,13 +22,26 @@ UncachedFile::UncachedFile(InputFile file)
   if (!direct_) ::posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_RANDOM);
 }
 
+void UncachedFile::advise(Bytes offset, Bytes size, int advice) const {
+  const auto [start, bytes] = blocks_of(offset, size);
+  if (!direct_)
+    ::posix_fadvise(descriptor(), static_cast<off_t>(start), static_cast<off_t>(bytes), advice);
+}
+
+void UncachedFile::expect(Bytes offset, Bytes size) const {
+  advise(offset, size, POSIX_FADV_WILLNEED);
+}
+
+void UncachedFile::forget(Bytes offset, Bytes size) const {
+  advise(offset, size, POSIX_FADV_DONTNEED);
+}
+
 void UncachedFile::read(Bytes offset, Bytes size, std::byte* room) const {
-  const auto start = static_cast<off_t>(offset - lead_of(offset));
+  const auto [start, blocks] = blocks_of(offset, size);
   const Bytes needed = lead_of(offset) + size;
-  const Bytes blocks = (needed + block - 1) / block * block;
   for (Bytes done = 0; done < needed;) {
     const ssize_t got =
-        ::pread(file_.descriptor(), room + done, blocks - done, start + static_cast<off_t>(done));
+        ::pread(file_.descriptor(), room + done, blocks - done, static_cast<off_t>(start + done));
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0) {
       throw Error("cannot read {} at byte {}: {}", file_.path().string(), offset,
@@ -36,8 +49,7 @@ void UncachedFile::read(Bytes offset, Bytes size, std::byte* room) const {
     }
     done += got;
   }
-  if (!direct_)
-    ::posix_fadvise(file_.descriptor(), start, static_cast<off_t>(blocks), POSIX_FADV_DONTNEED);
+  forget(offset, size);
 }
 
 }  // namespace baton

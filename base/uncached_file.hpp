@@ -7,9 +7,6 @@
 
 namespace baton {
 
-// An SSD needs several reads at once to reach its speed.
-inline constexpr int parallel_disk_reads = 12;
-
 struct FreeMemory {
   void operator()(std::byte* memory) const { std::free(memory); }
 };
@@ -29,10 +26,22 @@ class UncachedFile {
   static Bytes room_for(Bytes size) { return (size + 2 * block - 2) / block * block; }
   static Bytes lead_of(Bytes offset) { return offset % block; }
 
+  // The offset and size of the blocks that hold some bytes.
+  static std::pair<Bytes, Bytes> blocks_of(Bytes offset, Bytes size) {
+    return {offset - lead_of(offset), (lead_of(offset) + size + block - 1) / block * block};
+  }
+
   // `room` is a multiple of room_for(1) into aligned memory. Throws Error.
   void read(Bytes offset, Bytes size, std::byte* room) const;
 
+  // For a caller that reads blocks by itself: it calls the second before, and the third after.
+  int descriptor() const { return file_.descriptor(); }
+  void expect(Bytes offset, Bytes size) const;
+  void forget(Bytes offset, Bytes size) const;
+
  private:
+  void advise(Bytes offset, Bytes size, int advice) const;
+
   static constexpr Bytes block = 4096;
 
   InputFile file_;

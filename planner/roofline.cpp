@@ -9,6 +9,7 @@ namespace {
 
 // Typical figures, not measured ones.
 constexpr double layer_overhead_seconds = 20e-6;  // launching and joining a layer's operations
+constexpr double burst_delay_seconds = 300e-6;  // until a read begins, and a thread wakes after it
 constexpr double copy_delay_seconds = 20e-6;
 constexpr double copy_bytes_per_second = 10e9;  // PCIe 3, 16 lanes
 
@@ -122,6 +123,11 @@ Timing paging_time(const LayerCost& layer, double disk_bytes_per_second, const W
   return Timing::rounded(
       all * touched_share(layer, workload.decode_batch),
       all * touched_share(layer, prompt_step_tokens(workload)) * workload.prompt_steps());
+}
+
+double miss_delay_seconds(const ModelCost& model, double share_on_disk, const Workload& workload) {
+  return burst_delay_seconds *
+         (1 - std::pow(1 - share_on_disk, model.experts_used * workload.decode_batch));
 }
 
 Timing device_copy_time(const ModelCost& model, const Workload& workload) {

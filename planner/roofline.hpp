@@ -19,6 +19,10 @@ Timing expert_time(const ModelCost& model, const LayerCost& layer, const DeviceC
 // Reading a layer's experts from disk, on top of expert_time().
 Timing paging_time(const LayerCost& layer, double disk_bytes_per_second, const Workload& workload);
 
+// What a layer's decode step waits besides, if any of its experts is missing, times the odds of
+// that.
+double miss_delay_seconds(const ModelCost& model, double share_on_disk, const Workload& workload);
+
 // Sending hidden states between a GPU and the CPU, one way.
 Timing device_copy_time(const ModelCost& model, const Workload& workload);
 

@@ -162,10 +162,12 @@ Timing StageModel::time(const Layout& layout) const {
   // Routing is taken to be uniform, so each byte that is on disk is read as often as any.
   const double share = 1.0 * layout.paged / experts_(layout.layers.begin, end);
   const Timing whole = paging_(layout.layers.begin, end);
-  // One expert is computed while another is read.
-  const Timing hidden = cpu_.experts(layout.layers.begin, end);
-  return total + Timing::rounded(share * std::max(0.0, whole.decode - hidden.decode),
-                                 share * std::max(0.0, whole.prefill - hidden.prefill));
+  // A prompt's experts are computed while others are read. A token's are too few for that, and
+  // transposing one that has just been read costs about as much again as computing it.
+  const Timing computed = cpu_.experts(layout.layers.begin, end);
+  const double waits = layout.layers.size() * miss_delay_seconds(model_, share, workload_);
+  return total + Timing::rounded(share * (whole.decode + computed.decode) + waits,
+                                 share * std::max(0.0, whole.prefill - computed.prefill));
 }
 
 // Gives each GPU in turn as many layers as it holds, those before `experts_end` with their experts.

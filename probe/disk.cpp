@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <future>
+#include <array>
 #include <random>
 
 #include "base/error.hpp"
-#include "base/uncached_file.hpp"
+#include "base/read_queue.hpp"
 
 namespace baton {
 namespace {
@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Bytes read_bytes = Bytes{1} << 20;  // about one matrix of an expert
+constexpr int reads_in_burst = 6;
 constexpr Bytes least_file_bytes = 32 * read_bytes;
 
 fs::path nearest_existing(const fs::path& place) {
@@ -42,15 +43,28 @@ InputFile write_sample(const fs::path& folder) {
   return InputFile(fmt::format("/proc/self/fd/{}", out.get()));
 }
 
-Bytes read_until(Instant deadline, const UncachedFile& file, Bytes file_bytes) {
-  const AlignedMemory room = aligned_memory(read_bytes);
+// In bursts, as a layer's missing experts are read.
+double rate_of_bursts(const UncachedFile& file, Bytes file_bytes, Seconds duration) {
+  const AlignedMemory room = aligned_memory(reads_in_burst * read_bytes);
+  std::fill_n(room.get(), reads_in_burst * read_bytes, std::byte{});
+  std::array<ReadQueue::Read, reads_in_burst> reads;
+  const ReadQueue queue(reads_in_burst);
   std::mt19937_64 random(std::random_device{}());
   Bytes total = 0;
+  const Instant start = Clock::now();
   do {
-    file.read(random() % (file_bytes / read_bytes) * read_bytes, read_bytes, room.get());
-    total += read_bytes;
-  } while (Clock::now() < deadline);
-  return total;
+    std::vector<ReadQueue::Read*> burst;
+    for (ReadQueue::Read& read : reads) {
+      if (!read.failure.empty()) return 0;
+      read = {&file, random() % (file_bytes / read_bytes) * read_bytes, read_bytes,
+              &room[burst.size() * read_bytes]};
+      burst.push_back(&read);
+    }
+    for (std::size_t ended = queue.start(burst).size(); ended < burst.size();)
+      ended += queue.wait().size();
+    total += reads_in_burst * read_bytes;
+  } while (Clock::now() < start + duration);
+  return static_cast<double>(total) / Seconds(Clock::now() - start).count();
 }
 
 }  // namespace
@@ -68,14 +82,7 @@ double uncached_read_rate(const fs::path& place, Seconds duration) try {
                         ? InputFile(path)
                         : write_sample(is_file ? path.parent_path() : path);
   const Bytes size = input.size();
-  const UncachedFile file(std::move(input));
-  const Instant start = Clock::now();
-  std::vector<std::future<Bytes>> readers(parallel_disk_reads);
-  for (auto& reader : readers)
-    reader = std::async(std::launch::async, read_until, after(duration), std::cref(file), size);
-  Bytes total = 0;
-  for (auto& reader : readers) total += reader.get();
-  return static_cast<double>(total) / Seconds(Clock::now() - start).count();
+  return rate_of_bursts(UncachedFile(std::move(input)), size, duration);
 } catch (const Error&) {
   return 0;
 }

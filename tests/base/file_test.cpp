@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/read_queue.hpp"
 #include "base/temp_dir.hpp"
 #include "tests/support/mentions.hpp"
 
@@ -38,6 +39,22 @@ TEST_CASE("sizes and times have three significant digits") {
   CHECK(format_bytes(93'077'724'536) == "93.1 GB");
   CHECK(format_duration(Seconds(0.0314)) == "31.4 ms");
   CHECK(format_duration(Seconds(1234)) == "1234 s");
+}
+
+TEST_CASE("queued reads give their bytes, or say why not, whether or not the kernel takes them") {
+  const TempDir dir;
+  const UncachedFile file(dir.write("file", std::string(9000, 'a') + "xyz"));
+  for (const int capacity : {8, 0}) {
+    const AlignedMemory room = aligned_memory(2 * UncachedFile::room_for(100));
+    ReadQueue::Read whole{&file, 9000, 3, room.get()};
+    ReadQueue::Read beyond{&file, 9000, 100, &room[UncachedFile::room_for(100)]};
+    const ReadQueue queue(capacity);
+    for (std::size_t ended = queue.start(std::array{&whole, &beyond}).size(); ended < 2;)
+      ended += queue.wait().size();
+    CHECK(whole.failure.empty());
+    CHECK(room[UncachedFile::lead_of(9000) + 2] == std::byte{'z'});
+    check_mentions(beyond.failure, {"has become shorter"});
+  }
 }
 
 }  // namespace baton::testing

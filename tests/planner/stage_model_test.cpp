@@ -192,7 +192,7 @@ TEST_CASE("workers on one machine divide only the GPUs that they both use") {
   CHECK(budgets("", "") == std::vector<Bytes>{4, 3, 4, 3});
 }
 
-TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same time") {
+TEST_CASE("each further byte of RAM is a byte less on disk, and saves its reading") {
   Scenario s{.model = uniform_model(12, 0.9)};
   s.add(5);
   s.caps[0].has_checkpoint = true;
@@ -202,8 +202,10 @@ TEST_CASE("each further byte of RAM is a byte less on disk, and saves the same t
     s.caps[0].ram_available_bytes += 100 * megabyte;
     const Stage stage = s.planned().stages[0];
     CHECK(before.paged_bytes - stage.paged_bytes == 100 * megabyte);
-    // An eighth of the bytes is used by a token, and comes at 20 GB/s instead of 1.
-    CHECK(before.seconds - stage.seconds == doctest::Approx(0.1 / 8 * (1 - 1.0 / 20)));
+    // An eighth of the bytes is used by a token, read at 1 GB/s and transposed at 20. A little
+    // more is saved by layers that miss nothing.
+    CHECK(before.seconds - stage.seconds > 0.1 / 8 * (1 + 1.0 / 20));
+    CHECK(before.seconds - stage.seconds < 0.1 / 8 * (1 + 1.0 / 20) + 0.1e-3);
     CHECK(stage.experts_on_disk.size() * (1 - stage.kept_share) ==
           doctest::Approx(stage.paged_bytes / 900e6));
     before = stage;

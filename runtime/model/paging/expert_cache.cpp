@@ -9,6 +9,7 @@ namespace {
 
 // More at once would gain no speed, and would evict experts that are used more.
 constexpr std::size_t most_passing = 16;
+constexpr int most_matrices = 3;  // of an expert
 
 // All counts are halved each time that the mean expert has gained this many uses.
 constexpr double uses_between_fadings = 64;
@@ -20,10 +21,6 @@ Bytes matrix_offset(const TensorInfo& tensor, int expert) {
 }
 
 }  // namespace
-
-ExpertCache::~ExpertCache() {
-  for (std::size_t i = 0; i < readers_.size(); ++i) reads_.push(std::nullopt);
-}
 
 void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors,
                             const KernelSet* kernels) {
@@ -41,11 +38,7 @@ void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors,
 
 void ExpertCache::load(Bytes budget, const std::stop_token& stop, const Progress& progress) {
   for (const std::filesystem::path& path : source_.index().files) files_.emplace_back(path);
-  for (int i = 0; i < parallel_disk_reads; ++i) {
-    readers_.emplace_back([this] {
-      while (const std::optional<Read> job = reads_.pop()) read(*job);
-    });
-  }
+  queue_.emplace(most_passing * most_matrices);
   Bytes wanted = 0;
   for (const auto& [slot_bytes, shelf] : shelves_) wanted += shelf.wanted_bytes;
   const double share = std::min(1.0, static_cast<double>(budget) / static_cast<double>(wanted));
@@ -62,7 +55,10 @@ void ExpertCache::load(Bytes budget, const std::stop_token& stop, const Progress
     std::vector<Demand> first(static_cast<std::size_t>(share * layer.experts.size()));
     for (int expert = 0; Demand& demand : first) demand.expert = expert++;
     request(number, first);
-    while (const auto loan = take()) give_back(*loan);
+    while (const auto loan = take()) {
+      pack(asked_->experts[loan->expert]);
+      give_back(*loan);
+    }
     done += first.size() * layer.starts.back();
     if (progress) progress("loading experts", done, total);
   }
@@ -111,60 +107,87 @@ ExpertCache::Slot* ExpertCache::free_a_slot(Shelf& shelf) {
 }
 
 void ExpertCache::start_reads() {
+  std::vector<ReadQueue::Read*> reads;
   for (; !missing_.empty() && passing_ < most_passing; ++passing_) {
     Slot* slot = free_a_slot(shelves_.at(asked_->starts.back()));
-    if (slot == nullptr) return;  // until a loan comes back
+    if (slot == nullptr) break;  // until a loan comes back
     Expert& expert = *missing_.front();
     missing_.pop_front();
     slot->owner = &expert;
     expert.slot = slot;
-    expert.reads_left = static_cast<int>(asked_->tensors.size());
-    for (std::size_t i = 0; i < asked_->tensors.size(); ++i) reads_.push(Read{asked_, &expert, i});
+    expert.is_packed = false;
+    for (std::size_t i = 0; const TensorInfo* tensor : asked_->tensors) {
+      expert.reads.push_back({&files_[tensor->file], matrix_offset(*tensor, expert.number),
+                              matrix_bytes(*tensor), slot->memory + asked_->starts[i++], &expert});
+    }
+    expert.reads_left = static_cast<int>(expert.reads.size());
+    for (ReadQueue::Read& read : expert.reads) reads.push_back(&read);
+  }
+  if (reads.empty()) return;
+  reads_under_way_ += reads.size();
+  note_ended(queue_->start(reads));
+}
+
+void ExpertCache::note_ended(const std::vector<ReadQueue::Read*>& reads) {
+  reads_under_way_ -= reads.size();
+  for (const ReadQueue::Read* read : reads) {
+    counts_.bytes_read += read->size;
+    auto* expert = static_cast<Expert*>(read->owner);
+    if (--expert->reads_left == 0) ready_.push_back(expert);
+  }
+  changed_.notify_all();
+}
+
+void ExpertCache::await_ready(std::unique_lock<std::mutex>& lock) {
+  while (ready_.empty()) {
+    if (reads_under_way_ == 0 || std::exchange(is_queue_watched_, true)) {
+      changed_.wait(lock);
+      continue;
+    }
+    lock.unlock();
+    const std::vector<ReadQueue::Read*> ended = queue_->wait();
+    lock.lock();
+    is_queue_watched_ = false;
+    note_ended(ended);
   }
 }
 
-ExpertCache::Matrix ExpertCache::matrix_of(const Layer& layer, const Expert& expert,
-                                           std::size_t tensor) {
-  const Bytes lead = UncachedFile::lead_of(matrix_offset(*layer.tensors[tensor], expert.number));
-  return {expert.slot->memory + layer.starts[tensor] + lead, layer.kernels[tensor]};
+ExpertCache::Loan ExpertCache::loan_of(const Expert& expert) const {
+  Loan loan{expert.number};
+  for (std::size_t i = 0; i < asked_->tensors.size(); ++i) {
+    const Bytes lead = UncachedFile::lead_of(matrix_offset(*asked_->tensors[i], expert.number));
+    loan.matrices.push_back({expert.slot->memory + asked_->starts[i] + lead,
+                             expert.is_packed ? asked_->kernels[i] : nullptr});
+  }
+  return loan;
 }
 
-void ExpertCache::read(const Read& job) {
-  const TensorInfo& tensor = *job.layer->tensors[job.tensor];
-  Expert& expert = *job.expert;
-  std::string failure;
-  try {
-    files_[tensor.file].read(matrix_offset(tensor, expert.number), matrix_bytes(tensor),
-                             expert.slot->memory + job.layer->starts[job.tensor]);
-    if (const auto [data, kernels] = matrix_of(*job.layer, expert, job.tensor); kernels != nullptr)
-      pack_rows(*kernels, tensor.dim(0), {data, matrix_bytes(tensor)});
-  } catch (const Error& error) {
-    failure = error.what();
+// For the holder of its loan.
+void ExpertCache::pack(Expert& expert) {
+  if (std::exchange(expert.is_packed, true)) return;
+  for (std::size_t i = 0; const auto& [data, kernels] : loan_of(expert).matrices) {
+    const TensorInfo& tensor = *asked_->tensors[i++];
+    if (kernels != nullptr) pack_rows(*kernels, tensor.dim(0), {data, matrix_bytes(tensor)});
   }
-  const std::scoped_lock lock(mutex_);
-  counts_.bytes_read += matrix_bytes(tensor);
-  if (!failure.empty()) expert.failure = failure;
-  if (--expert.reads_left > 0) return;
-  ready_.push_back(&expert);
-  became_ready_.notify_one();
 }
 
 std::optional<ExpertCache::Loan> ExpertCache::take() {
   std::unique_lock lock(mutex_);
   if (untaken_ == 0) return std::nullopt;
   --untaken_;
-  became_ready_.wait(lock, [&] { return !ready_.empty(); });
+  await_ready(lock);
   Expert& expert = *ready_.front();
   ready_.pop_front();
-  if (!expert.failure.empty()) {
+  for (const ReadQueue::Read& read : std::exchange(expert.reads, {})) {
+    if (read.failure.empty()) continue;
     std::exchange(expert.slot, nullptr)->owner = nullptr;
     finish(expert);
-    throw Error("{}", std::exchange(expert.failure, {}));
+    throw Error("{}", read.failure);
   }
-  Loan loan{expert.number};
-  for (std::size_t i = 0; i < asked_->tensors.size(); ++i)
-    loan.matrices.push_back(matrix_of(*asked_, expert, i));
-  return loan;
+  lock.unlock();
+  // Not after a miss: the disk would wait for that, and the expert may not be used again.
+  if (!expert.was_missing) pack(expert);
+  return loan_of(expert);
 }
 
 void ExpertCache::finish(Expert& expert) {

@@ -4,11 +4,10 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stop_token>
-#include <thread>
 
-#include "base/blocking_queue.hpp"
-#include "base/uncached_file.hpp"
+#include "base/read_queue.hpp"
 #include "runtime/kernels/kernel_set.hpp"
 #include "runtime/model/tensor_source.hpp"
 #include "runtime/pipeline/block_runner.hpp"
@@ -36,9 +35,9 @@ class ExpertCache {
   };
 
   explicit ExpertCache(const TensorSource& source) : source_(source) {}
-  ~ExpertCache();
 
-  // Each tensor stacks one matrix of every expert. Those that `kernels` take are packed for them.
+  // Each tensor stacks one matrix of every expert. Those that `kernels` take are packed for them
+  // when they are first found in RAM.
   void add_layer(int layer, std::vector<const TensorInfo*> tensors, const KernelSet* kernels);
 
   // Takes the memory, and fills it with an even share of each layer. Throws Error if a read fails,
@@ -73,8 +72,9 @@ class ExpertCache {
     Slot* slot = nullptr;
     bool is_wanted = false;  // by the present request, so it may not be evicted
     bool was_missing = false;
+    bool is_packed = false;
     int reads_left = 0;
-    std::string failure;
+    std::vector<ReadQueue::Read> reads;  // from a miss until it is taken
   };
   struct Layer {
     std::vector<const TensorInfo*> tensors;
@@ -82,17 +82,14 @@ class ExpertCache {
     std::vector<Expert> experts;
     std::vector<const MatrixKernels*> kernels;
   };
-  struct Read {
-    const Layer* layer;
-    Expert* expert;
-    std::size_t tensor;
-  };
 
-  static Matrix matrix_of(const Layer& layer, const Expert& expert, std::size_t tensor);
+  Loan loan_of(const Expert& expert) const;
+  void pack(Expert& expert);
   void count_uses(Expert& expert, int tokens);
   Slot* free_a_slot(Shelf& shelf);
   void start_reads();
-  void read(const Read& job);
+  void note_ended(const std::vector<ReadQueue::Read*>& reads);
+  void await_ready(std::unique_lock<std::mutex>& lock);
   void finish(Expert& expert);
 
   const TensorSource& source_;
@@ -101,7 +98,7 @@ class ExpertCache {
   std::map<Bytes, Shelf> shelves_;  // by the size of a slot
 
   mutable std::mutex mutex_;
-  std::condition_variable became_ready_;
+  std::condition_variable changed_;
   Layer* asked_ = nullptr;
   std::deque<Expert*> missing_;
   std::deque<Expert*> ready_;
@@ -109,9 +106,9 @@ class ExpertCache {
   std::size_t passing_ = 0;  // missed, and now being read or computed
   double uses_until_fading_ = 0;
   PagingCounts counts_;
-
-  BlockingQueue<std::optional<Read>> reads_;
-  std::vector<std::jthread> readers_;
+  std::size_t reads_under_way_ = 0;
+  bool is_queue_watched_ = false;   // by one of the threads in take()
+  std::optional<ReadQueue> queue_;  // goes first, as its reads write to the shelves
 };
 
 }  // namespace baton
