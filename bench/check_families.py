@@ -59,7 +59,9 @@ def main() -> None:
     length = [arguments.tokens] if arguments.tokens else []
     tokens = output_of(TOOL, "prompt", *length).split()
     families = output_of(TOOL, "list").split() if arguments.families is None else arguments.families
-    print("| Model | Error | At the worst position | In Q8_0 | llama.cpp's |\n|---|--:|--:|--:|--:|")
+    print(
+        "| Model | Error | At the worst position | In Q8_0 | llama.cpp's |\n|---|--:|--:|--:|--:|"
+    )
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         for family in families:

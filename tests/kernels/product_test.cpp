@@ -16,7 +16,8 @@ namespace {
 const bool untuned = kernel_sets().empty();
 
 void for_each_type(const std::function<void(ggml_type)>& check) {
-  for (const MatrixKernels& kernels : kernel_sets().front().matrices) {
+  const std::span sets = kernel_sets();
+  for (const MatrixKernels& kernels : sets.front().matrices) {
     const std::string name = ggml_type_name(kernels.type);
     CAPTURE(name);
     check(kernels.type);
