@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace baton {
 namespace {
@@ -28,10 +30,28 @@ struct Pipe {
   Descriptor writing;
 };
 
+void write_all(const Descriptor& to, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = ::write(to.get(), text.data(), text.size());
+    if (count < 0) throw Error("cannot give a program its input: {}", system_error_text());
+    text.remove_prefix(count);
+  }
+}
+
+// In memory and not in a pipe, so that it may be of any size.
+Descriptor file_holding(std::string_view text) {
+  Descriptor file(::memfd_create("input", MFD_CLOEXEC));
+  write_all(file, text);
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
 }  // namespace
 
-Subprocess::Subprocess(const std::vector<std::string>& arguments) {
+Subprocess::Subprocess(const std::vector<std::string>& arguments,
+                       std::optional<std::string_view> whole_input) {
   Pipe input;
+  if (whole_input) input.reading = file_holding(*whole_input);
   Pipe output;
   Pipe errors;
   posix_spawn_file_actions_t actions;
@@ -43,12 +63,13 @@ Subprocess::Subprocess(const std::vector<std::string>& arguments) {
   std::vector<char*> pointers(arguments.size() + 1);
   std::ranges::transform(arguments, pointers.begin(),
                          [](const std::string& text) { return const_cast<char*>(text.c_str()); });
-  const int failure = posix_spawn(&pid_, pointers[0], &actions, nullptr, pointers.data(), environ);
+  const int failure = posix_spawnp(&pid_, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) {
     throw Error("cannot start {}: {}", arguments[0], std::generic_category().message(failure));
   }
   input_ = std::move(input.writing);
+  its_input_ = std::move(input.reading);
   output_ = std::move(output.reading);
   errors_ = std::move(errors.reading);
 }
@@ -58,6 +79,8 @@ Subprocess::~Subprocess() {
   ::kill(pid_, SIGKILL);
   ::waitpid(pid_, nullptr, 0);
 }
+
+void Subprocess::write(std::string_view text) const { write_all(input_, text); }
 
 bool Subprocess::read_more(Instant deadline) {
   if (!output_ && !errors_) return false;
@@ -98,6 +121,16 @@ std::optional<Subprocess::Exit> Subprocess::wait(Instant deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return exit_;
+}
+
+std::string output_of(const std::vector<std::string>& arguments, Seconds timeout,
+                      std::string_view input) {
+  auto exit = Subprocess(arguments, input).wait(after(timeout));
+  if (!exit) throw Error("{} did not end within {}", arguments[0], format_duration(timeout));
+  if (exit->code == 0) return std::move(exit->output);
+  const std::string_view said = trim(split(trim(exit->errors), '\n').back());
+  throw said.empty() ? Error("{} failed, and did not say why", arguments[0])
+                     : Error("{:.300}", said);
 }
 
 }  // namespace baton

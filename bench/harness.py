@@ -165,9 +165,10 @@ class Baton:
         return figures
 
     @contextmanager
-    def worker(self, core: int | None = None) -> Iterator[tuple[str, int]]:
+    def worker(self, core: int | None = None, *options: object) -> Iterator[tuple[str, int]]:
         """Runs a worker, pinned to `core` if given, and gives its address and process id."""
         command = [str(self.program), "worker", "--listen", "127.0.0.1:0", "--attached"]
+        command += map(str, options)
         if core is not None:
             command = ["taskset", "-c", str(core), *command]
         pipe = subprocess.PIPE

@@ -8,16 +8,14 @@ kernel that allows user namespaces. Exits 1 if a reply or a node does not come t
 
 import argparse
 import itertools
-import os
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from harness import Baton, output_of
-from relay import running
+from harness import Baton
+from private_network import SUBNET, bridged_host, ip, leave_the_host_network
 from replies import GREEDY, Numbering, Reply, likeness, random_prompt, undisturbed
 from rig import (
     STAGES,
@@ -36,23 +34,7 @@ from rig import (
     stalled,
 )
 
-SUBNET = "192.0.2"
 SAMPLING = Numbering.sampling(seed=0)
-
-
-def network_of(process: object) -> str:
-    return os.readlink(f"/proc/{process}/ns/net")
-
-
-def leave_the_host_network() -> None:
-    """Runs the script again, in new namespaces."""
-    if os.environ.setdefault("BENCH_HOST_NETWORK", network_of("self")) == network_of("self"):
-        unshare = ["unshare", "--user", "--map-root-user", "--net"]
-        os.execvp(unshare[0], [*unshare, sys.executable, *sys.argv])
-
-
-def ip(command: str, *launcher: object) -> None:
-    output_of(*launcher, "ip", *command.split())
 
 
 def port_of(address: str) -> str:
@@ -62,23 +44,11 @@ def port_of(address: str) -> str:
 
 @contextmanager
 def bridged_nodes(baton: Baton, count: int) -> Iterator[list[Node]]:
-    ip("link set dev lo up")
-    ip("link add name switch up type bridge")
-    ip(f"address add {SUBNET}.254/24 dev switch")
     with ExitStack() as stack:
         nodes = []
         for host in range(1, count + 1):
-            # This process keeps the namespace while its worker is dead.
-            keeper = stack.enter_context(running("unshare", "--net", "sleep", "infinity"))
-            while network_of(keeper) == network_of("self"):
-                time.sleep(0.01)
-            inside = ["nsenter", "--target", keeper, "--net"]
+            inside = stack.enter_context(bridged_host(host))
             address = f"{SUBNET}.{host}:9100"
-            ip(f"link add name {port_of(address)} type veth peer name eth0 netns {keeper}")
-            ip(f"link set dev {port_of(address)} master switch up")
-            ip(f"address add {SUBNET}.{host}/24 dev eth0", *inside)
-            for device in ("lo", "eth0"):
-                ip(f"link set dev {device} up", *inside)
             nodes.append(stack.enter_context(Node(baton, address, address, inside)))
         yield nodes
 
@@ -172,7 +142,7 @@ def faults_of(nodes: int) -> list[tuple[str, int]]:
 
 def main() -> None:
     options = rig_parser(__doc__, prompt=128, gen=160, relayed=False).parse_args()
-    leave_the_host_network()
+    leave_the_host_network("--user", "--map-root-user")
     baton = Baton(options.baton)
     print_heading(
         *("Nodes", "Fault", "Stage", "Longest gap, ms", "Switches", "Recomputed"),

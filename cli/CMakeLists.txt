@@ -1,8 +1,10 @@
 find_package(CLI11 2 REQUIRED)
 
-baton_program(baton bench.cpp chat.cpp console.cpp demo.cpp import.cpp main.cpp manifest.cpp petition.cpp
-              plan.cpp probe.cpp retire.cpp run.cpp serve.cpp served.cpp setup.cpp status.cpp worker.cpp)
-target_link_libraries(baton PRIVATE baton::api CLI11::CLI11 nlohmann_json::nlohmann_json)
+baton_program(baton bench.cpp cache.cpp chat.cpp console.cpp demo.cpp import.cpp init.cpp main.cpp
+              manifest.cpp nodes.cpp plan.cpp probe.cpp retire.cpp run.cpp serve.cpp served.cpp
+              setup.cpp status.cpp up.cpp worker.cpp)
+target_link_libraries(baton PRIVATE baton::api baton::launch CLI11::CLI11
+                      nlohmann_json::nlohmann_json)
 target_compile_definitions(baton PRIVATE BATON_VERSION="${PROJECT_VERSION}")
 target_compile_options(baton PRIVATE -O0) # nothing here is hot, and CLI11 is slow to optimise
 

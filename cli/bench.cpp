@@ -19,7 +19,7 @@ struct BenchOptions {
 };
 
 void bench_command(const BenchOptions& options) {
-  Cluster cluster = read_cluster(options.cluster);
+  Cluster cluster = start_cluster(options.cluster);
   const int needed = options.prompt_tokens + options.gen_tokens;
   if (cluster.default_context) cluster.workload.context = needed;
   if (needed > cluster.workload.context) {

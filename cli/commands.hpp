@@ -6,10 +6,12 @@
 
 namespace baton::cli {
 
-// Each adds one subcommand, with its options and the callback that runs it.
+// Each adds a subcommand, with its options and the callback that runs it.
 void add_bench(CLI::App& app);
+void add_cache(CLI::App& app);
 void add_demo(CLI::App& app);
 void add_import(CLI::App& app);
+void add_init(CLI::App& app);
 void add_manifest(CLI::App& app);
 void add_plan(CLI::App& app);
 void add_probe(CLI::App& app);
@@ -17,6 +19,7 @@ void add_retire(CLI::App& app);
 void add_run(CLI::App& app);
 void add_serve(CLI::App& app);
 void add_status(CLI::App& app);
+void add_up(CLI::App& app);  // and down
 void add_worker(CLI::App& app);
 
 inline constexpr const char* default_cluster_file = "cluster.toml";

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/nodes.hpp"
 
 namespace {
 
@@ -12,10 +13,11 @@ constexpr int exit_bad_input = 2;
 int run(int argc, char** argv) {
   using namespace baton::cli;
   CLI::App app("Runs one language model across mismatched machines.", "baton");
-  app.set_version_flag("--version", "baton " BATON_VERSION);
+  app.set_version_flag("--version", version_text);
   app.require_subcommand(0, 1);
-  for (const auto add : {add_demo, add_probe, add_plan, add_retire, add_run, add_serve, add_bench,
-                         add_status, add_worker, add_import, add_manifest}) {
+  for (const auto add :
+       {add_demo, add_init, add_up, add_probe, add_plan, add_retire, add_run, add_serve, add_bench,
+        add_status, add_worker, add_cache, add_import, add_manifest}) {
     add(app);
   }
   try {

@@ -18,7 +18,7 @@ struct PlanOptions {
 
 void plan_command(const PlanOptions& options) {
   const Survey survey =
-      survey_cluster(read_cluster(options.cluster, options.model), options.refresh);
+      survey_cluster(start_cluster(options.cluster, options.model), options.refresh);
   if (!options.json) print(model_summary(survey.model, survey.workload) + '\n');
   const Plan plan = survey.plan();
   print(options.json ? plan_json(survey.model, survey.workload, plan) : plan_table(plan));

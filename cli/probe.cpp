@@ -69,7 +69,7 @@ void probe_command(const ProbeCommandOptions& options) {
     caps.push_back(probe_node({useful_threads(allowed_cpus()), cache_dir()}));
   } else {
     Cluster cluster =
-        read_cluster(options.cluster.empty() ? default_cluster_file : options.cluster);
+        start_cluster(options.cluster.empty() ? default_cluster_file : options.cluster);
     std::erase_if(cluster.nodes,
                   [](const Node& node) { return node.role == NodeRole::draining || node.retired; });
     for (const Node& node : cluster.nodes) addresses.push_back(node.address);

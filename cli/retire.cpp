@@ -1,9 +1,9 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/petition.hpp"
 #include "cli/setup.hpp"
 #include "planner/fitted.hpp"
 #include "planner/report.hpp"
+#include "runtime/pipeline/inquiry.hpp"
 #include "runtime/pipeline/retired_nodes.hpp"
 
 namespace baton::cli {
@@ -67,7 +67,9 @@ void retire_command(const RetireOptions& options) {
   Cluster cluster = read_cluster(options.cluster);
   const std::size_t node = cluster.index_of(address);
   const auto what = options.undo ? Petition::For::undo : Petition::For::retire;
-  if (const auto answer = ask_coordinator(cluster, {what, address.text()})) {
+  Network network(key_for(cluster));
+  if (const auto answer =
+          ask_coordinator(network, cluster, {what, address.text()}, progress_line())) {
     if (answer->outcome == Answer::Outcome::bad_input) throw InputError("{}", answer->text);
     if (answer->outcome != Answer::Outcome::granted) throw Error("{}", answer->text);
     print(options.json ? answer->json : answer->text);

@@ -130,7 +130,7 @@ void continue_prompt(const Cluster& cluster, const TensorSource& model, const Sa
 }
 
 void run_command(const RunOptions& options) {
-  const Cluster cluster = read_cluster(options.cluster);
+  const Cluster cluster = start_cluster(options.cluster);
   const TensorSource model(read_index(model_file(cluster)));
   Sampling sampling = options.sampling;
   sampling.seed = options.seed.value_or(cluster.rng_seed.value_or(random_id()));

@@ -70,7 +70,7 @@ std::stop_token stop_on_interrupt() {
 }
 
 void serve_command(const ServeOptions& options) {
-  const Cluster cluster = read_cluster(options.cluster);
+  const Cluster cluster = start_cluster(options.cluster);
   on_interrupt(exit_at_once);
   allow_all_descriptors();
   ApiServer server({.listen = Address::parse_listen(options.listen),
@@ -94,6 +94,7 @@ void serve_command(const ServeOptions& options) {
   model.workload = workload;
   say(fmt::format("serving {} at http://{}/v1 (streams: {}, context: {}, queue: {})", name,
                   server.address().text(), workload.streams, workload.context, options.queue));
+  say(fmt::format("dashboard at http://{}/", server.address().text()));
   server.serve(served.pipeline(), model, stop_on_interrupt());
 }
 

@@ -4,22 +4,10 @@
 
 #include "base/user_dirs.hpp"
 #include "cli/console.hpp"
-#include "planner/cluster_file.hpp"
 #include "planner/report.hpp"
 #include "runtime/import/model_source.hpp"
-#include "runtime/pipeline/retired_nodes.hpp"
 
 namespace baton::cli {
-
-Cluster read_cluster(const std::string& path, const std::string& model) {
-  Cluster cluster = read_cluster_file(path);
-  for (const std::string& note : cluster.notes) say("note: " + note);
-  mark_retirements(cluster);
-  if (!model.empty()) {
-    cluster.model = model.starts_with("hf:") ? model : std::filesystem::absolute(model).string();
-  }
-  return cluster;
-}
 
 std::filesystem::path model_file(const Cluster& cluster) {
   if (cluster.model.empty()) throw InputError("the cluster file sets no `model`");
@@ -28,6 +16,7 @@ std::filesystem::path model_file(const Cluster& cluster) {
 
 FleetOptions fleet_options() {
   return {.worker_program = std::filesystem::read_symlink("/proc/self/exe"),
+          .cache_dir = cache_dir(),
           .progress = progress_line(),
           .log = say_with_time};
 }
@@ -55,9 +44,8 @@ Survey survey_cluster(const Cluster& cluster, bool refresh) {
     if (std::ranges::any_of(survey.caps[node].devices, &DeviceCaps::was_busy)) {
       say(fmt::format("note: other work slowed {} while it was measured", fleet.name(node)));
     }
-    if (index.files.empty() || survey.caps[node].has_checkpoint || cluster.model.starts_with("hf:"))
-      continue;
-    say(fmt::format("note: {} has no {}", fleet.name(node),
+    if (index.files.empty() || survey.caps[node].has_checkpoint) continue;
+    say(fmt::format("note: {} has no {}, and would be sent its layers", fleet.name(node),
                     index.files.front().filename().string()));
   }
   if (const auto hours = static_cast<int>(survey.age_of_figures / std::chrono::hours(1));

@@ -4,13 +4,10 @@
 
 #include <string>
 
+#include "cli/nodes.hpp"
 #include "runtime/pipeline/survey.hpp"
 
 namespace baton::cli {
-
-// Reads a cluster file and its retirements, and shows its notes. A `model` from the command line
-// replaces the file's.
-Cluster read_cluster(const std::string& path, const std::string& model = {});
 
 // The cluster's GGUF or manifest, downloaded and imported first if need be.
 std::filesystem::path model_file(const Cluster& cluster);

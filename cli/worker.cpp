@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <iostream>
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -17,6 +18,7 @@ struct WorkerCommandOptions {
   std::optional<int> threads;
   std::string cache_dir;
   bool attached = false;
+  bool key_from_stdin = false;
 };
 
 constexpr Seconds longest_drain{600};
@@ -38,6 +40,12 @@ void exit_when_input_ends() {
   ::_exit(0);
 }
 
+ClusterKey key_from_stdin() {
+  std::string line;
+  std::getline(std::cin, line);
+  return ClusterKey::parse(line, "the first line of standard input");
+}
+
 void worker_command(const WorkerCommandOptions& options) {
   const Address listen = Address::parse_listen(options.listen);
   WorkerOptions settings{
@@ -56,12 +64,13 @@ void worker_command(const WorkerCommandOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);  // a closed log is no reason to stop
 
   return_large_blocks_at_once();
-  const ClusterKey key = ClusterKey::load_or_create();
+  const ClusterKey key = options.key_from_stdin ? key_from_stdin() : ClusterKey::load_or_create();
   Network network(key);
   Worker worker(network, listen, settings);
   print(fmt::format("{}{}\n", listening_prefix, worker.address().text()));
-  settings.log(fmt::format("cluster key {} from {}", key.fingerprint(),
-                           ClusterKey::default_path().string()));
+  settings.log(
+      fmt::format("cluster key {} from {}", key.fingerprint(),
+                  options.key_from_stdin ? "standard input" : ClusterKey::default_path().string()));
   if (options.attached) std::thread(exit_when_input_ends).detach();
   run_until_stopped(worker, endings, settings);
   ::_exit(0);  // a worker has nothing to save, and a step or a download could take long to end
@@ -76,7 +85,8 @@ void add_worker(CLI::App& app) {
       ->capture_default_str();
   command.add_option("--threads", options.threads, "Compute threads; by default the cores")
       ->check(CLI::Range(1, 512));
-  command.add_option("--cache-dir", options.cache_dir, "Where downloaded models go");
+  command.add_option("--cache-dir", options.cache_dir, "Where the weights that it is sent go");
+  command.add_flag("--key-from-stdin", options.key_from_stdin, "Read the cluster key there");
   command.add_flag("--attached", options.attached, "Log nothing, and end when standard input does");
 }
 

@@ -24,3 +24,14 @@ function(baton_program name)
   add_executable(${name} ${ARGN})
   baton_compile_options(${name})
 endfunction()
+
+# baton_embed(TARGET FILE...) lets the target's sources have each file's text as a string literal,
+# by #include "FILE.inc".
+function(baton_embed target)
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} text)
+    file(CONFIGURE OUTPUT embedded/${file}.inc CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+endfunction()

@@ -7,7 +7,8 @@
 namespace baton {
 
 std::size_t Cluster::index_of(const Address& address) const {
-  const auto found = std::ranges::find(nodes, address, &Node::address);
+  const auto found =
+      std::ranges::find_if(nodes, [&](const Node& node) { return node.is_at(address); });
   if (found != nodes.end()) return found - nodes.begin();
   std::string known;
   for (const Node& node : nodes) known += (known.empty() ? "" : ", ") + node.address.text();

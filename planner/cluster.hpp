@@ -2,6 +2,7 @@
 
 // What a cluster file says, as plain data. docs/cluster-file.md describes each setting.
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/subnet.hpp"
 #include "base/units.hpp"
 #include "planner/layer_range.hpp"
 #include "planner/node_caps.hpp"
@@ -33,6 +35,7 @@ struct Node {
   HopPrecision precision = HopPrecision::f32;  // of the hidden states it sends
   std::optional<int> threads;
   std::optional<Bytes> max_ram;
+  std::optional<Bytes> cache_quota;  // of disk, for the weights that it is sent
   std::optional<LayerRange> layers;  // pins its stage
   NodeRole role = NodeRole::active;
   std::optional<Address> standby_for;
@@ -42,6 +45,24 @@ struct Node {
   std::optional<NodeCaps> assumed;
   std::optional<double> link_delay_seconds;
   std::optional<double> link_bytes_per_second;
+
+  std::string ssh;               // what to give ssh, to start its worker; empty if not given
+  std::vector<Address> aliases;  // at which discovery also found its worker
+  bool is_discovered = false;
+
+  bool is_at(const Address& some) const {
+    return address == some || std::ranges::count(aliases, some) > 0;
+  }
+};
+
+inline constexpr std::uint16_t default_port = 9100;
+
+struct Discovery {
+  std::vector<std::string> ssh_hosts;
+  std::optional<Subnet> subnet;
+  std::optional<std::uint16_t> port;
+  Seconds timeout{1};  // for each address of the subnet
+  Node pattern;        // the settings of the nodes that are found
 };
 
 struct Cluster {
@@ -67,6 +88,7 @@ struct Cluster {
   std::vector<TensorType> precision_ladder;  // tried in order if the model does not fit as stored
 
   std::vector<Node> nodes;
+  Discovery discovery;
   std::vector<std::string> notes;  // for the user: settings that were read but have no effect
 
   // The node's place in `nodes`. Throws InputError listing the known addresses.

@@ -30,7 +30,7 @@ const std::vector<TomlSection::Keys> schema{
       "hop_secs", "precision_ladder"}},
     {"node",
      {"addr", "ssh", "ckpt_dir", "device", "precision", "kv_cache", "rng_seed", "max_ram_gb",
-      "layers", "role", "standby_for", "threads", "group", "phase", "assume"}},
+      "cache_gb", "layers", "role", "standby_for", "threads", "group", "phase", "assume"}},
     {"node.assume",
      {"ram_gb", "gflops", "memory_gb_per_s", "disk_mb_per_s", "disk_free_gb", "link_mbit_per_s",
       "link_delay_ms", "gpu"}},
@@ -168,7 +168,6 @@ HopPrecision read_hop_precision(Cluster& cluster, const TomlSection& section) {
 }
 
 void note_idle_node_keys(Cluster& cluster, const TomlSection& section) {
-  if (section.text("ssh")) note(cluster, "ssh has no effect: start `baton worker` on each machine");
   if (section.has("group")) note(cluster, "group has no effect: each node gets a stage of its own");
   if (section.choice("phase", {"prefill", "decode"})) {
     note(cluster, "phase has no effect: every node runs both prefill and decode");
@@ -191,10 +190,13 @@ Node read_node(Cluster& cluster, const TomlSection& section) {
             .precision = read_hop_precision(cluster, section),
             .threads = section.integer("threads", 1, 512),
             .max_ram = gigabytes(section, "max_ram_gb"),
+            .cache_quota = gigabytes(section, "cache_gb"),
             .layers = section.parsed("layers", parse_layers),
             .role = choose<NodeRole>(section, "role", {"active", "standby", "draining"})
                         .value_or(NodeRole::active),
             .standby_for = section.parsed("standby_for", Address::parse)};
+  node.ssh = section.parsed("ssh", parse_ssh_host).value_or("");
+  if (node.cache_quota == Bytes{0}) section.refuse("cache_gb", "it must be above 0");
   if (node.standby_for && node.role == NodeRole::active) {
     section.refuse("standby_for", R"(this needs role = "standby")");
   }
@@ -209,7 +211,6 @@ Node read_node(Cluster& cluster, const TomlSection& section) {
 
 void read_nodes(Cluster& cluster, const TomlSection& top) {
   const std::vector<TomlSection> sections = top.tables("node");
-  if (sections.empty() && !top.has("discover")) top.refuse("node", "there is no [[node]]");
   if (sections.size() > max_nodes) {
     top.refuse("node", fmt::format("a cluster may have at most {} nodes", max_nodes));
   }
@@ -232,20 +233,38 @@ void read_nodes(Cluster& cluster, const TomlSection& top) {
   }
 }
 
-void check_discover(Cluster& cluster, const TomlSection& section) {
-  section.texts("ssh_hosts");
-  section.text("subnet");
-  section.integer("port", 1, 65535);
-  section.text("ckpt_dir");
+void read_discovery(Cluster& cluster, const TomlSection& section) {
+  Discovery& discovery = cluster.discovery;
+  discovery.ssh_hosts = section.texts("ssh_hosts");
+  try {
+    for (std::string& host : discovery.ssh_hosts) host = parse_ssh_host(host);
+  } catch (const InputError& error) {
+    section.refuse("ssh_hosts", error.what());
+  }
+  if (discovery.ssh_hosts.size() > max_nodes)
+    section.refuse("ssh_hosts", fmt::format("there may be at most {}", max_nodes));
+  discovery.subnet = section.parsed("subnet", Subnet::parse);
+  discovery.port = section.integer("port", 1, 65535);
+  if (const auto timeout = section.integer("timeout_ms", 0, 3'600'000); timeout > 0)
+    discovery.timeout = std::chrono::milliseconds(*timeout);
   section.parsed("device", DeviceChoice::parse);
-  section.parsed("precision", parse_precision);
-  section.integer("timeout_ms", 0, 3'600'000);
-  note(cluster, "[discover] has no effect: only the nodes under [[node]] are used");
+  discovery.pattern = {.ckpt_dir = section.text("ckpt_dir").value_or(""),
+                       .device = section.text("device").value_or(""),
+                       .precision = read_hop_precision(cluster, section)};
 }
 
 }  // namespace
 
-Cluster read_cluster_file(const std::filesystem::path& path) {
+std::string parse_ssh_host(std::string_view text) {
+  const std::string_view host = trim(text);
+  if (host.empty() || host.starts_with('-') ||
+      std::ranges::any_of(host, [](unsigned char c) { return c < ' '; }))
+    throw InputError(
+        R"(expected a host for ssh, such as "laptop" or "me@10.0.0.5"; options belong in ~/.ssh/config)");
+  return std::string(host);
+}
+
+Cluster read_cluster_file(const std::filesystem::path& path, NodeList nodes) {
   const TomlSection top = TomlSection::read(path, schema);
   Cluster cluster{.model = top.text("model").value_or(""),
                   .file = path,
@@ -269,8 +288,10 @@ Cluster read_cluster_file(const std::filesystem::path& path) {
             .value_or(Policy::automatic);
     if (const auto objective = placement->table("objective")) read_objective(cluster, *objective);
   }
-  if (const auto discover = top.table("discover")) check_discover(cluster, *discover);
+  if (const auto discover = top.table("discover")) read_discovery(cluster, *discover);
   read_nodes(cluster, top);
+  if (cluster.nodes.empty() && !top.has("discover") && nodes == NodeList::required)
+    top.refuse("node", "there is no [[node]]");
   return cluster;
 }
 

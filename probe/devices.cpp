@@ -11,7 +11,6 @@
 #include "runtime/kernels/kernel_set.hpp"
 
 namespace baton {
-namespace {
 
 // Always explicit: by default ggml would load code from the current folder.
 std::filesystem::path backend_folder() {
@@ -23,6 +22,8 @@ std::filesystem::path backend_folder() {
   return std::filesystem::absolute(library.dli_fname).parent_path();
 #endif
 }
+
+namespace {
 
 void load_backends() {
   static std::once_flag once;

@@ -2,6 +2,7 @@
 
 #include <ggml-backend.h>
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,5 +24,8 @@ std::string build_description();
 
 // Throws InputError, listing what there is.
 Device find_device(std::string_view name);
+
+// Where ggml's loadable back ends are, if it has any.
+std::filesystem::path backend_folder();
 
 }  // namespace baton

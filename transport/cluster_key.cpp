@@ -34,25 +34,31 @@ ClusterKey ClusterKey::generate() {
 
 fs::path ClusterKey::default_path() { return config_dir() / "cluster.key"; }
 
-ClusterKey ClusterKey::load_or_create(const fs::path& path) {
-  if (!fs::exists(path)) {
-    fs::create_directories(fs::absolute(path).parent_path());
-    const std::string line = fmt::format("{}{}\n", format_tag, hex(generate().secret()));
-    AtomicFile file(path, 0600);
-    file.write(std::as_bytes(std::span(line)));
-    file.commit_if_absent();
-  }
-  const std::string content = read_file(path, 4096);
-  const std::string_view line = trim(content);
+ClusterKey ClusterKey::parse(std::string_view text, std::string_view source) {
+  const std::string_view line = trim(text);
   ClusterKey key;
   std::size_t length = 0;
   if (!line.starts_with(format_tag) ||
       OPENSSL_hexstr2buf_ex(key.secret_.data(), key.secret_.size(), &length,
                             std::string(line.substr(format_tag.size())).c_str(), '\0') != 1 ||
       length != key.secret_.size()) {
-    throw InputError("{} is not a cluster key: expected '{}' and 64 hex digits", path.string(),
+    throw InputError("{} is not a cluster key: expected '{}' and 64 hex digits", source,
                      format_tag);
   }
+  return key;
+}
+
+std::string ClusterKey::text() const { return std::string(format_tag) + hex(secret_); }
+
+ClusterKey ClusterKey::load_or_create(const fs::path& path) {
+  if (!fs::exists(path)) {
+    fs::create_directories(fs::absolute(path).parent_path());
+    const std::string line = generate().text() + '\n';
+    AtomicFile file(path, 0600);
+    file.write(std::as_bytes(std::span(line)));
+    file.commit_if_absent();
+  }
+  const ClusterKey key = parse(read_file(path, 4096), path.string());
   constexpr auto not_the_owner = fs::perms::group_all | fs::perms::others_all;
   if ((fs::status(path).permissions() & not_the_owner) != fs::perms::none) {
     throw InputError("other users can read the cluster key {}; chmod it to 600", path.string());

@@ -18,6 +18,10 @@ class ClusterKey {
 
   static std::filesystem::path default_path();
 
+  // The line that a key's file holds. Parsing throws InputError, which names `source`.
+  static ClusterKey parse(std::string_view text, std::string_view source);
+  std::string text() const;
+
   std::span<const unsigned char> secret() const { return secret_; }
 
   // Sixteen hex digits of a hash. It tells keys apart and is not secret.

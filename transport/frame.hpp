@@ -11,7 +11,7 @@
 namespace baton {
 
 // Covers the frames and every message inside them.
-inline constexpr std::uint16_t protocol_version = 2;
+inline constexpr std::uint16_t protocol_version = 3;
 
 // Holds a micro-batch of 4,096 tokens of the widest known hidden state.
 inline constexpr Bytes max_payload_bytes = (Bytes{1} << 28) + megabyte;

@@ -13,6 +13,7 @@ constexpr int ticks_per_heartbeat = ticks_per_timeout / 10;
 constexpr int max_silent_ticks = ticks_per_timeout - 1;
 constexpr Seconds longest_timeout = std::chrono::hours(24);
 constexpr Bytes max_label_bytes = 256;
+constexpr std::string_view knock_answer = "baton\n";
 
 auto into(std::error_code& error) { return asio::redirect_error(use_awaitable, error); }
 
@@ -102,6 +103,12 @@ asio::awaitable<void> Link::tell_why_refused() {
                              into(ignored));
 }
 
+asio::awaitable<bool> Link::knock(Address address) {
+  co_await connect(std::move(address));
+  const std::string answer = co_await ask_why_refused();
+  co_return answer == knock_answer;
+}
+
 asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
   co_await connect(std::move(address));
   std::error_code error;
@@ -129,6 +136,13 @@ asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
 asio::awaitable<std::string> Link::open_as_server() {
   std::error_code error;
   stream_.next_layer().set_option(tcp::no_delay(true), error);
+  std::array<char, 1> first{};
+  co_await stream_.next_layer().async_receive(asio::buffer(first), tcp::socket::message_peek,
+                                              into(error));
+  if (error == asio::error::eof) {
+    co_await asio::async_write(stream_.next_layer(), asio::buffer(knock_answer), into(error));
+    throw LinkError(mailbox_.peer(), "sent nothing");
+  }
   co_await stream_.async_handshake(asio::ssl::stream_base::server, into(error));
   if (error || !peer_holds_key(stream_.native_handle())) {
     if (!credentials_.refused_fingerprint) throw LinkError(mailbox_.peer(), "has no cluster key");

@@ -49,6 +49,7 @@ class Link : public std::enable_shared_from_this<Link> {
   // Both end with the link running, or throw LinkError. The caller sets the deadline, by abort().
   asio::awaitable<void> open_as_client(Address address, std::string label);
   asio::awaitable<std::string> open_as_server();  // gives the client's label
+  asio::awaitable<bool> knock(Address address);
 
   // Closes the socket at once.
   void abort(std::string_view cause);

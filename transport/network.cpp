@@ -1,5 +1,7 @@
 #include "transport/network.hpp"
 
+#include <asio/use_future.hpp>
+
 #include "transport/link.hpp"
 
 namespace baton {
@@ -26,6 +28,17 @@ asio::awaitable<void> dial_link(Reactor& reactor, Address address, std::string l
   }
 }
 
+asio::awaitable<bool> knock_on(Reactor& reactor, Address address, Seconds patience) {
+  auto link = std::make_shared<Link>(reactor, asio::ip::tcp::socket(reactor.io), address.text());
+  asio::steady_timer timer(reactor.io, std::chrono::duration_cast<Clock::duration>(patience));
+  timer.async_wait([link](const std::error_code&) { link->abort("the knock is over"); });
+  try {
+    co_return co_await link->knock(std::move(address));
+  } catch (const LinkError&) {
+    co_return false;
+  }
+}
+
 }  // namespace
 
 Network::Network(const ClusterKey& key, NetworkOptions options)
@@ -43,6 +56,10 @@ std::future<Connection> Network::dial(const Address& address, std::string label,
       dial_link(*reactor_, address, std::move(label), std::move(stop), std::move(promise)),
       asio::detached);
   return future;
+}
+
+std::future<bool> Network::knock(const Address& address, Seconds patience) {
+  return asio::co_spawn(reactor_->io, knock_on(*reactor_, address, patience), asio::use_future);
 }
 
 Seconds Network::timeout() const { return reactor_->options.timeout; }

@@ -36,6 +36,10 @@ class Network {
   std::future<Connection> dial(const Address& address, std::string label = {},
                                std::stop_token stop = {});
 
+  // Whether a baton listens there, found without sending it a byte: a printer, which may have the
+  // same port, would print a handshake. False after `patience`.
+  std::future<bool> knock(const Address& address, Seconds patience);
+
   Seconds timeout() const;
 
  private:

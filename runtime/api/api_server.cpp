@@ -64,6 +64,14 @@ HttpResponse metrics(const Service& service, const HttpRequest& /*request*/) {
           .content_type = "text/plain; version=0.0.4"};
 }
 
+HttpResponse dashboard_state(const Service& service, const HttpRequest& /*request*/) {
+  return service.dashboard.state(service.engine.status(), service.model);
+}
+
+HttpResponse retire(const Service& service, const HttpRequest& request) {
+  return service.dashboard.retire(request);
+}
+
 HttpResponse refusal(const HttpError& error) {
   HttpResponse response{error.status, to_text(to_json(error))};
   if (error.status == 429 || error.status == 503) response.headers["Retry-After"] = "1";
@@ -77,13 +85,15 @@ HttpResponse route(const Service& service, const HttpRequest& request) {
     std::string path;
     HttpResponse (*handle)(const Service&, const HttpRequest&);
   };
-  const std::array<Route, 8> routes{
+  const std::array<Route, 10> routes{
       {{"POST", "/v1/chat/completions", completions<CompletionKind::chat>},
        {"POST", "/v1/completions", completions<CompletionKind::text>},
        {"POST", "/tokenize", tokenize},
        {"POST", "/detokenize", detokenize},
        {"GET", "/v1/models", list_models},
        {"GET", "/v1/models/" + service.model.name, show_model},
+       {"GET", "/dashboard/state", dashboard_state},
+       {"POST", "/dashboard/retire", retire},
        {"GET", "/health", health},
        {"GET", "/metrics", metrics}}};
   const auto found = std::ranges::find(routes, request.path, &Route::path);
@@ -116,7 +126,8 @@ ApiServer::ApiServer(const ApiOptions& options)
 
 void ApiServer::serve(Pipeline& pipeline, const ServedModel& model, const std::stop_token& stop) {
   Engine engine(pipeline, options_.queue_limit);
-  const Service service{engine, model, metrics_, stop, options_.keep_alive};
+  Dashboard dashboard(pipeline, !options_.key.empty());
+  const Service service{engine, model, metrics_, stop, options_.keep_alive, dashboard};
   http_.reserve_connections(model.workload.streams + options_.queue_limit);
   service_ = &service;
   wait_for_either(engine.broken(), stop);
@@ -126,6 +137,7 @@ void ApiServer::serve(Pipeline& pipeline, const ServedModel& model, const std::s
 }
 
 HttpResponse ApiServer::answer(const HttpRequest& request) {
+  if (auto file = Dashboard::file(request)) return std::move(*file);
   HttpResponse response;
   try {
     access_.check(request);

@@ -3,7 +3,7 @@
 #include <stop_token>
 
 #include "runtime/api/completion_request.hpp"
-#include "runtime/api/http_server.hpp"
+#include "runtime/api/dashboard.hpp"
 #include "runtime/api/metrics.hpp"
 
 namespace baton {
@@ -15,6 +15,7 @@ struct Service {
   Metrics& metrics;
   std::stop_token stop;
   Seconds keep_alive;  // the longest that a stream stays silent
+  Dashboard& dashboard;
 };
 
 // Runs a request. A stream's response comes at once, and counts itself in the metrics when it ends.

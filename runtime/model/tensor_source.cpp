@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -24,7 +25,8 @@ std::array<Bytes, 3> sample_offsets(const TensorInfo& tensor) {
 
 }  // namespace
 
-TensorSource::TensorSource(TensorIndex index) : index_(std::move(index)) {
+TensorSource::TensorSource(TensorIndex index, Fill fill)
+    : index_(std::move(index)), fill_(std::move(fill)) {
   if (index_.files.empty()) {
     throw InputError("the model is a manifest, which can be planned but has no weights to run");
   }
@@ -35,6 +37,11 @@ TensorSource::TensorSource(TensorIndex index) : index_(std::move(index)) {
 const TensorInfo* TensorSource::find(std::string_view name) const {
   const auto found = by_name_.find(name);
   return found != by_name_.end() ? found->second : nullptr;
+}
+
+bool TensorSource::holds(const TensorInfo& tensor, Bytes offset) const {
+  const auto place = static_cast<off_t>(tensor.offset + offset);
+  return !fill_ || ::lseek(files_[tensor.file].descriptor(), place, SEEK_DATA) == place;
 }
 
 void TensorSource::read(const TensorInfo& tensor, Bytes offset, std::span<std::byte> into) const {
@@ -71,6 +78,23 @@ std::string TensorSource::fingerprint() const {
     }
   }
   return fmt::format("{:016x}", hash);
+}
+
+std::string TensorSource::edition() const {
+  std::string text;
+  for (const InputFile& file : files_) {
+    text += fmt::format("{} {} ", std::filesystem::absolute(file.path()).string(),
+                        std::filesystem::last_write_time(file.path()).time_since_epoch().count());
+  }
+  return text;
+}
+
+TensorIndex without_tokenizer(const TensorIndex& index) {
+  TensorIndex rest{.tensors = index.tensors, .files = index.files};
+  for (const auto& entry : index.metadata.values) {
+    if (!entry.first.starts_with("tokenizer.")) rest.metadata.values.insert(entry);
+  }
+  return rest;
 }
 
 }  // namespace baton

@@ -1,19 +1,38 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
 #include "base/file.hpp"
 #include "planner/tensor_index.hpp"
+#include "runtime/import/progress.hpp"
 
 namespace baton {
 
-// Where a stage's weights come from: a GGUF, or its shards. Thread-safe.
+enum class TensorUse { loading, paging };
+
+// Tensors that are about to be read: once, or for as long as a block lasts.
+struct TensorDemand {
+  std::vector<const TensorInfo*> tensors;
+  TensorUse use = TensorUse::loading;
+  std::stop_token stop;
+  Progress progress;
+
+  void report(std::string_view what, Bytes done, Bytes total) const {
+    if (progress) progress(what, done, total);
+  }
+};
+
+// Where a stage's weights come from: a GGUF or its shards, or a file with holes that are filled on
+// demand. Thread-safe.
 class TensorSource {
  public:
+  using Fill = std::function<void(const TensorSource&, const TensorDemand&)>;
+
   // Throws InputError for a manifest, which has no weights.
-  explicit TensorSource(TensorIndex index);
+  explicit TensorSource(TensorIndex index, Fill fill = {});
   TensorSource(const TensorSource&) = delete;
   TensorSource& operator=(const TensorSource&) = delete;
 
@@ -22,6 +41,14 @@ class TensorSource {
   // Null if there is no such tensor.
   const TensorInfo* find(std::string_view name) const;
 
+  // Comes before any read of those tensors, from one thread at a time. Throws Error.
+  void require(const TensorDemand& demand) const {
+    if (fill_ && !demand.tensors.empty()) fill_(*this, demand);
+  }
+
+  // False in a hole. It does not tell whether the bytes are right.
+  bool holds(const TensorInfo& tensor, Bytes offset) const;
+
   void read(const TensorInfo& tensor, Bytes offset, std::span<std::byte> into) const;
 
   // Tells models apart without reading them whole: a hash of the architecture's settings, each
@@ -29,10 +56,17 @@ class TensorSource {
   // and for its shards.
   std::string fingerprint() const;
 
+  // The files' paths and times, which change when any of their bytes do.
+  std::string edition() const;
+
  private:
   TensorIndex index_;
+  Fill fill_;
   std::vector<InputFile> files_;
   std::unordered_map<std::string_view, const TensorInfo*> by_name_;
 };
+
+// All that a worker needs, in far less memory.
+TensorIndex without_tokenizer(const TensorIndex& index);
 
 }  // namespace baton

@@ -131,10 +131,13 @@ void read_weights(const TensorSource& source, std::vector<Weight> weights, int t
   });
   Bytes total = 0;
   Bytes untouched = 0;
+  TensorDemand demand{.stop = stop, .progress = progress};
   for (const Weight& weight : weights) {
+    demand.tensors.push_back(weight.info);
     total += weight.info->bytes();
     untouched += ggml_nbytes(weight.tensor);
   }
+  source.require(demand);
   std::atomic<Bytes> done = 0;
   const auto report = [&] {
     if (stop.stop_requested()) throw Error("loading was cancelled");

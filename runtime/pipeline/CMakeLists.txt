@@ -13,6 +13,7 @@ baton_library(runtime
   engine.cpp
   fleet.cpp
   handover.cpp
+  inquiry.cpp
   link_meter.cpp
   local_worker.cpp
   messages.cpp

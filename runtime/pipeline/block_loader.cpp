@@ -8,8 +8,7 @@ BlockLoader::Outcome BlockLoader::load(Job& job) try {
   std::unique_ptr<BlockRunner> block = job.make(job.spec);
   job.to_free.clear();
   return_free_memory();
-  block->load(job.stop,
-              [&](std::string_view, Bytes done, Bytes total) { meter_.note_loading(done, total); });
+  block->load(job.stop, std::bind_front(&StageMeter::note_loading, &meter_));
   return block;
 } catch (const std::exception&) {
   return current_failure();
@@ -18,7 +17,7 @@ BlockLoader::Outcome BlockLoader::load(Job& job) try {
 void BlockLoader::work() {
   while (std::optional<Job> job = jobs_.pop()) {
     if (job->make && !job->stop.stop_requested()) job->finish(load(*job));
-    meter_.note_loading(0, 0);
+    meter_.note_loading({}, 0, 0);
     job.reset();
     return_free_memory();
   }

@@ -5,7 +5,7 @@
 #include <stop_token>
 
 #include "base/blocking_queue.hpp"
-#include "runtime/model/tensor_source.hpp"
+#include "runtime/pipeline/open_models.hpp"
 #include "runtime/pipeline/stage_host.hpp"
 #include "transport/connection.hpp"
 
@@ -33,11 +33,6 @@ struct Client {
     gone.request_stop();
     requests.push(std::nullopt);
   }
-};
-
-struct OpenedModel {
-  std::shared_ptr<const TensorSource> source;
-  std::string identity;  // changes when its files do
 };
 
 }  // namespace baton

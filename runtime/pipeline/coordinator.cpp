@@ -86,6 +86,9 @@ std::vector<Action> Coordinator::advance(Instant now) {
   petitions_.advance();
   gate_.advance();
   feed();
+  for (const Action& action : out_.actions) {
+    if (const auto* note = std::get_if<Note>(&action)) petitions_.remember(*note);
+  }
   return std::exchange(out_.actions, {});
 }
 

@@ -22,6 +22,7 @@ Engine::Engine(Pipeline& pipeline, int queue_limit)
       queue_limit_(queue_limit),
       next_id_(pipeline.scheduler().next_request_id()),
       status_{.stage_busy = pipeline.stage_busy()},
+      sampled_tokens_(static_cast<double>(pipeline.scheduler().counts().generated_tokens)),
       thread_([this](const std::stop_token& stop) { drive(stop); }) {}
 
 Engine::~Engine() {
@@ -61,6 +62,16 @@ void Engine::deliver(const PipelineEvent& event) {
   }
 }
 
+void Engine::sample_rate() {
+  constexpr std::size_t most_samples = 300;
+  const Seconds span = Clock::now() - sampled_at_;
+  if (span < Seconds(1)) return;
+  sampled_at_ = Clock::now();
+  const auto tokens = static_cast<double>(status_.counts.generated_tokens);
+  status_.token_rates.push_back((tokens - std::exchange(sampled_tokens_, tokens)) / span.count());
+  if (status_.token_rates.size() > most_samples) status_.token_rates.pop_front();
+}
+
 void Engine::drive(const std::stop_token& stop) try {
   Scheduler& scheduler = pipeline_.scheduler();
   while (!stop.stop_requested()) {
@@ -71,7 +82,7 @@ void Engine::drive(const std::stop_token& stop) try {
     for (const RequestId id : std::exchange(cancelled_, {})) scheduler.cancel(id);
     status_.counts = scheduler.counts();
     status_.stage_busy = pipeline_.stage_busy();
-
+    sample_rate();
     status_.failure = pipeline_.recovery().outage();
     if (event) deliver(*event);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,6 +21,7 @@ struct EngineStatus {
   std::optional<std::string> failure;  // why requests are refused for now, naming the node
   SchedulerCounts counts;
   std::vector<Seconds> stage_busy;  // computing since the start, in layer order
+  std::deque<double> token_rates;   // of replies, in each of the last 300 seconds or so
 };
 
 // Drives a pipeline on a thread of its own, so that any number of threads may share it.
@@ -59,6 +61,7 @@ class Engine {
 
  private:
   void deliver(const PipelineEvent& event);
+  void sample_rate();
   void drive(const std::stop_token& stop);
 
   Pipeline& pipeline_;
@@ -70,6 +73,8 @@ class Engine {
   std::map<RequestId, Reply*> replies_;  // of the unfinished requests
   RequestId next_id_ = 0;
   EngineStatus status_;
+  Instant sampled_at_ = Clock::now();
+  double sampled_tokens_;
   std::stop_source broken_;
   std::jthread thread_;
 };

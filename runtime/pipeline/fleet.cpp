@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/pause.hpp"
+#include "transport/can_call.hpp"
 
 namespace baton {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 // A dead worker is noticed within the network's timeout. These bound one that lives but is stuck.
 constexpr Seconds greeting_timeout{30};
 constexpr Seconds claim_timeout{600};       // it may be finishing another's steps
-constexpr Seconds open_timeout{24 * 3600};  // it may be downloading
+constexpr Seconds open_timeout{24 * 3600};  // it may be importing
 
 // A coordinator that has just ended may not have been missed yet.
 constexpr Seconds busy_patience{1};
@@ -126,22 +127,44 @@ ModelLocation Fleet::location_for(std::size_t node, const std::filesystem::path&
   };
   const std::string& folder = cluster_.nodes[node].ckpt_dir;
   const bool as_written = folder.empty() || folder.starts_with('~');
-  return {cluster_.model, absolute(model_file),
-          as_written ? folder : absolute(cluster_.folder / folder)};
-}
-
-void Fleet::open_model(const TensorSource& model) {
-  open_model({model.index().files.front(), model.fingerprint()});
+  return {absolute(model_file), as_written ? folder : absolute(cluster_.folder / folder),
+          cluster_.nodes[node].cache_quota.value_or(0)};
 }
 
 void Fleet::open_model(ModelCopy ours) {
-  for (const std::size_t node : nodes()) send(node, OpenModel{location_for(node, ours.file)});
+  for (const std::size_t node : nodes())
+    send(node, OpenModel{location_for(node, ours.file()), ours.fingerprint});
+  std::vector<std::size_t> lacking;
   for (const auto& [node, theirs] : gather<ModelOpened>(nodes(), open_timeout)) {
-    if (theirs.fingerprint == ours.fingerprint) continue;
-    throw Error("{}: has a different model: its {} has fingerprint {}, and our {} has {}",
-                name(node), theirs.path, theirs.fingerprint, ours.file.string(), ours.fingerprint);
+    members_.at(node).has_checkpoint = !theirs.path.empty();
+    if (theirs.path.empty()) {
+      lacking.push_back(node);
+      send(node, ModelIndex{ours.file().filename(), ours.fingerprint, ours.edition,
+                            cluster_.nodes[node].cache_quota.value_or(0), ours.source->index()});
+    } else if (theirs.fingerprint != ours.fingerprint) {
+      throw Error("{}: has a different model: its {} has fingerprint {}, and our {} has {}",
+                  name(node), theirs.path, theirs.fingerprint, ours.file().string(),
+                  ours.fingerprint);
+    }
   }
+  gather<ModelOpened>(lacking, open_timeout);
+  weight_server_.reset();
   model_ = std::move(ours);
+}
+
+void Fleet::send_weights(std::size_t node, std::string label) {
+  const Address& address = cluster_.nodes[node].address;
+  Suppliers suppliers;
+  for (const bool whole : {true, false}) {
+    for (const auto& [other, member] : members_) {
+      const Address& peer = cluster_.nodes[other].address;
+      if (other != node && member.has_checkpoint == whole && can_call(address, peer) &&
+          suppliers.peers.size() < most_suppliers)
+        suppliers.peers.push_back(peer);
+    }
+  }
+  if (!weight_server_) weight_server_.emplace(network_, *model_, options_.cache_dir);
+  weight_server_->call(address, std::move(label), std::move(suppliers));
 }
 
 void Fleet::ask_to_claim(std::size_t node) {
@@ -180,7 +203,9 @@ std::optional<NodeEvent> Fleet::listen(Instant deadline) {
       return Lost{next->node, explain(member->second, *loss)};
     const auto& frame = std::get<Frame>(next->arrival);
     try {
-      return Received{next->node, frame.epoch, decode(frame)};
+      if (!holds<CallBack>(frame) || !model_)
+        return Received{next->node, frame.epoch, decode(frame)};
+      send_weights(next->node, std::get<CallBack>(decode(frame)).label);
     } catch (const Error& error) {
       return Lost{next->node, error.what()};
     }

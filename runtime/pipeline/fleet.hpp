@@ -10,24 +10,20 @@
 #include "runtime/model/tensor_source.hpp"
 #include "runtime/pipeline/local_worker.hpp"
 #include "runtime/pipeline/node_events.hpp"
-#include "transport/network.hpp"
+#include "runtime/weights/weight_server.hpp"
 
 namespace baton {
 
 struct FleetOptions {
   // The `baton` program that gives a worker to each loopback node where nothing listens.
   std::filesystem::path worker_program;
-  Progress progress;               // of the workers' own downloads
-  bool tolerates_absence = false;  // it starts without the nodes that cannot be reached
-  std::stop_token stop;            // fails any wait for an answer
+  std::filesystem::path cache_dir;  // for the hashes of the model's pieces; empty to keep none
+  Progress progress;                // of what the workers import or receive
+  bool tolerates_absence = false;   // it starts without the nodes that cannot be reached
+  std::stop_token stop;             // fails any wait for an answer
 
   // Gets a line for each notable event, from any thread.
   std::function<void(std::string_view)> log = [](std::string_view) {};
-};
-
-struct ModelCopy {
-  std::filesystem::path file;
-  std::string fingerprint;
 };
 
 // A coordinator's connections to the workers of a cluster. Nodes are numbered as in the cluster.
@@ -39,6 +35,7 @@ class Fleet {
     std::unique_ptr<LocalWorker> process;
     std::unique_ptr<Connection> connection;
     Welcome welcome;
+    bool has_checkpoint = false;
     std::uint64_t line = 0;  // tells its arrivals from an earlier connection's
   };
 
@@ -61,8 +58,9 @@ class Fleet {
   bool started(std::size_t node) const { return members_.at(node).process != nullptr; }  // by us
   ModelLocation location_for(std::size_t node, const std::filesystem::path& model_file) const;
 
-  // Has every worker open its copy of the model, and checks that it is this one.
-  void open_model(const TensorSource& model);
+  // Has every worker open its copy of the model, and checks that it is this one. A worker that has
+  // none is sent the tensors that it needs when it loads, for as long as the fleet is listened to.
+  void open_model(const TensorSource& model) { open_model(ModelCopy(model)); }
   void open_model(ModelCopy ours);
 
   // Makes the workers this coordinator's, for as long as the fleet lasts. It follows open_model().
@@ -108,6 +106,7 @@ class Fleet {
   void check_is_new(std::size_t node, const Welcome& welcome) const;
   std::map<std::size_t, Message> gather(const std::vector<std::size_t>& nodes, std::size_t kind,
                                         Seconds timeout);
+  void send_weights(std::size_t node, std::string label);
   bool set_aside(const Received& received, Instant busy_until);
 
   Network& network_;
@@ -120,6 +119,7 @@ class Fleet {
   BlockingQueue<Incoming> inbox_;
   std::stop_callback<std::function<void()>> on_stop_;
   std::map<std::size_t, Member> members_;
+  std::optional<WeightServer> weight_server_;
 };
 
 }  // namespace baton

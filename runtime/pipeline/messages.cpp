@@ -16,15 +16,15 @@ BATON_JSON_RECORD(Workload, context, streams, micro_batch, logit_rows, cache_typ
 BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device, requantised_to,
                   threads, experts_on_gpu, expert_cache_bytes)
 BATON_JSON_RECORD(PagingCounts, hits, misses, bytes_read)
-BATON_JSON_RECORD(ModelLocation, name, path, ckpt_dir)
+BATON_JSON_RECORD(ModelLocation, path, ckpt_dir, cache_quota)
 BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads, threads_chosen, attached)
-BATON_JSON_RECORD(OpenModel, location)
+BATON_JSON_RECORD(OpenModel, location, fingerprint)
 BATON_JSON_RECORD(ModelOpened, path, fingerprint)
 BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
 BATON_JSON_RECORD(MeasureLink, address)
 BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens, planned_bytes,
                   resident_bytes, planned_gpu_bytes, predicted_step_seconds, measured_step_seconds,
-                  load, steps, paging)
+                  load, steps, paging, received_bytes)
 BATON_JSON_RECORD(Petition, what, node, asker)
 BATON_JSON_RECORD(Answer, asker, outcome, text, json, done, total)
 BATON_JSON_RECORD(Claim, coordinator, timeout_seconds)
@@ -42,7 +42,11 @@ BATON_JSON_RECORD(Activate, ticket, block, next, rank, world_size)
 BATON_JSON_RECORD(StandBy, block)
 BATON_JSON_RECORD(Skip, steps)
 BATON_JSON_RECORD(RollCall, ticket)
-BATON_JSON_RECORD(Heartbeat, work_seconds, step_tokens, step_reach, loaded_bytes, bytes_to_load)
+BATON_JSON_RECORD(Heartbeat, work_seconds, step_tokens, step_reach, loaded_bytes, bytes_to_load,
+                  loading)
+BATON_JSON_RECORD(CallBack, label)
+BATON_JSON_RECORD(Suppliers, peers)
+BATON_JSON_RECORD(AskWeights, fingerprint, tensor, offset, held)
 BATON_JSON_RECORD(Working, what, done, total)
 BATON_JSON_RECORD(Failure, cause, message, block)
 
@@ -102,6 +106,10 @@ void check(const MoveCache& move) {
 void check(const Claim& claim) {
   check_range("the timeout", claim.timeout_seconds, least_failure_timeout.count(),
               most_failure_timeout.count());
+}
+
+void check(const Suppliers& suppliers) {
+  check_range("the number of peers", suppliers.peers.size(), 0, most_suppliers);
 }
 
 void check(const Connect& order) { check_choice("the end", order.end, Connect::End::both); }

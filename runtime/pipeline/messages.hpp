@@ -10,7 +10,8 @@
 #include "runtime/pipeline/cache_piece.hpp"
 #include "runtime/pipeline/model_location.hpp"
 #include "runtime/pipeline/step.hpp"
-#include "transport/frame.hpp"
+#include "runtime/weights/pieces.hpp"
+#include "transport/connection.hpp"
 
 namespace baton {
 
@@ -29,8 +30,10 @@ struct Welcome {
 
 struct OpenModel {
   ModelLocation location;
+  std::string fingerprint;
 };
 
+// Both are empty if the worker has no copy.
 struct ModelOpened {
   std::string path;
   std::string fingerprint;
@@ -69,6 +72,7 @@ struct StageStatus {
   double load = 0;                   // the share of the last ten seconds or so spent computing
   std::uint64_t steps = 0;
   PagingCounts paging;
+  Bytes received_bytes = 0;  // of weights, since the worker started
 };
 
 // From any key holder to a worker, which passes it to its coordinator and the Answers back.
@@ -124,7 +128,8 @@ using Message =
                  NodeCaps, MeasureLink, LinkCaps, Ping, Pong, AskStatus, StageStatus, Working,
                  Failure, Petition, Answer, Claim, Claimed, Done, Load, Unload, Connect, Disconnect,
                  LinkLost, MoveCache, CachePiece, CacheFence, Forget, Activate, Holding, StandBy,
-                 Skip, RollCall, Heartbeat, Leaving, Release>;
+                 Skip, RollCall, Heartbeat, Leaving, Release, ModelIndex, CallBack, Suppliers,
+                 AskWeights, WeightPiece>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
 
@@ -139,5 +144,15 @@ bool holds_order(const Frame& frame);
 
 // Throws Error for anything but a whole message with its values in range.
 Message decode(const Frame& frame);
+
+// Throws LinkError for a Failure, or for any other kind.
+template <typename Kind>
+Kind receive(Connection& from, Seconds patience) {
+  Message message = decode(from.receive(patience));
+  if (const auto* failure = std::get_if<Failure>(&message))
+    throw LinkError(from.peer(), failure->message);
+  if (!std::holds_alternative<Kind>(message)) throw LinkError(from.peer(), "answered out of turn");
+  return std::get<Kind>(std::move(message));
+}
 
 }  // namespace baton

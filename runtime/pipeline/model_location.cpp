@@ -6,20 +6,22 @@ namespace baton {
 
 namespace fs = std::filesystem;
 
-fs::path ModelLocation::likely_place(const fs::path& cache) const {
-  std::error_code unreadable;
-  if (ckpt_dir.empty()) return fs::is_regular_file(path, unreadable) ? fs::path(path) : cache;
+std::optional<fs::path> ModelLocation::named_copy() const {
   const fs::path folder = expand_home(ckpt_dir);
-  const fs::path same_name = folder / fs::path(path).filename();
-  return fs::is_regular_file(same_name, unreadable) ? same_name : folder;
+  const std::vector<fs::path> places =
+      ckpt_dir.empty() ? std::vector{fs::path(path)}
+                       : std::vector{folder, folder / fs::path(path).filename()};
+  for (std::error_code unreadable; const fs::path& place : places) {
+    if (fs::is_regular_file(place, unreadable)) return place;
+  }
+  return std::nullopt;
 }
 
-fs::path ModelLocation::resolve(const SourceOptions& options) const {
-  const fs::path place = likely_place(options.cache);
-  if (place != options.cache || !ckpt_dir.empty())
-    return resolve_model(place.string(), {}, options);
-  if (name.starts_with("hf:")) return resolve_model(name, {}, options);
-  throw InputError("it has no {}; copy the model to that node, and set the node's ckpt_dir", path);
+std::optional<fs::path> ModelLocation::other_copy(const SourceOptions& options) const try {
+  if (ckpt_dir.empty()) return std::nullopt;
+  return resolve_model(expand_home(ckpt_dir).string(), {}, options);
+} catch (const InputError&) {
+  return std::nullopt;
 }
 
 }  // namespace baton

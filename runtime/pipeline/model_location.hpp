@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "runtime/import/model_source.hpp"
@@ -9,16 +10,16 @@ namespace baton {
 
 // How a coordinator tells a worker where to look for the model.
 struct ModelLocation {
-  std::string name;      // the cluster file's `model`
-  std::string path;      // the coordinator's own file
-  std::string ckpt_dir;  // the node's, if given
+  std::string path;       // the coordinator's own file
+  std::string ckpt_dir;   // the node's, if given
+  Bytes cache_quota = 0;  // likewise
 
-  // The node's GGUF: in its ckpt_dir, else at the coordinator's path, else from the hub into
-  // the cache. Throws InputError if it has none.
-  std::filesystem::path resolve(const SourceOptions& options) const;
+  // The file that is meant to be the node's copy: the ckpt_dir itself, or the one in it with the
+  // name of the coordinator's. Without a ckpt_dir, the one at the coordinator's path.
+  std::optional<std::filesystem::path> named_copy() const;
 
-  // Where that file is or would be. Downloads nothing.
-  std::filesystem::path likely_place(const std::filesystem::path& cache) const;
+  // Whatever model the ckpt_dir holds, imported first if need be. It may be another one.
+  std::optional<std::filesystem::path> other_copy(const SourceOptions& options) const;
 };
 
 }  // namespace baton

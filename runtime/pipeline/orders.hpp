@@ -118,6 +118,7 @@ struct Heartbeat {
   int step_reach = 0;       // its furthest position
   Bytes loaded_bytes = 0;
   Bytes bytes_to_load = 0;
+  std::string loading;  // what those count, such as "receiving weights"
 };
 
 // The worker has been asked to stop, and waits for Release.

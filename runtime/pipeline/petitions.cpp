@@ -59,6 +59,12 @@ void Petitions::undo(const Asker& asker, std::size_t node) {
   answer(asker, std::move(granted));
 }
 
+void Petitions::remember(const Note& note) {
+  constexpr std::size_t most_events = 20;
+  events_.emplace_front(out_.now, note.text);
+  if (events_.size() > most_events) events_.pop_back();
+}
+
 void Petitions::tell_loading(std::size_t node, const Heartbeat& heartbeat) {
   if (heartbeat.loaded_bytes == heartbeat.bytes_to_load) return;
   for (const Waiting& one : waiting_) {
@@ -74,7 +80,8 @@ void Petitions::follow_list() try {
   next_reading_ = out_.in(Seconds(1));
   const std::vector<Address> listed = list_.read();
   for (std::size_t node = 0; node < cluster_.nodes.size(); ++node) {
-    const bool is_listed = std::ranges::count(listed, cluster_.nodes[node].address) > 0;
+    const bool is_listed =
+        std::ranges::any_of(listed, std::bind_front(&Node::is_at, &cluster_.nodes[node]));
     if (recovery_.roster()[node].retired && !is_listed) recovery_.set_retired(node, false);
   }
 } catch (const Error&) {
@@ -141,7 +148,18 @@ Answer Petitions::status() const {
   std::string text =
       fmt::format("coordinator: {}{}{}\n", state, detail.empty() ? "" : ": ", detail);
   if (!retired.empty()) text += fmt::format("retired: {}\n", fmt::join(retired, ", "));
-  const nlohmann::ordered_json json{{"state", state}, {"detail", detail}, {"retired", retired}};
+  using Json = nlohmann::ordered_json;
+  Json json{{"state", state},
+            {"detail", detail},
+            {"retired", retired},
+            {"standbys", Json::array()},
+            {"events", Json::array()}};
+  for (const auto& [stage, backs] : recovery_.plan().standbys) {
+    if (recovery_.roster()[stage.node].present)
+      json["standbys"].push_back({{"addr", stage.address.text()}, {"backs", backs.text()}});
+  }
+  for (const auto& [time, line] : events_)
+    json["events"].push_back({{"seconds_ago", Seconds(out_.now - time).count()}, {"text", line}});
   return {.outcome = Outcome::granted,
           .text = std::move(text),
           .json = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};

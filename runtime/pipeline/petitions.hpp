@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "runtime/pipeline/recovery.hpp"
 
 namespace baton {
@@ -17,6 +19,7 @@ class Petitions {
       : out_(out), cluster_(cluster), recovery_(recovery), list_(std::move(list)) {}
 
   void take(std::size_t via, const Petition& petition);
+  void remember(const Note& note);  // the last few are part of the status
   void tell_loading(std::size_t node, const Heartbeat& heartbeat);
 
   // Tells those who wait what is being done, or how it has ended.
@@ -47,6 +50,7 @@ class Petitions {
   RetiredList list_;
   Instant next_reading_;
   std::vector<Waiting> waiting_;
+  std::deque<std::pair<Instant, std::string>> events_;  // the latest first
 };
 
 }  // namespace baton

@@ -12,6 +12,38 @@ std::optional<std::vector<Kernel>> kernels_for(const std::optional<Succession>& 
   return kernels_to_measure(succession->model, succession->workload);
 }
 
+// One line for all the nodes that are being sent weights.
+class TransferProgress {
+ public:
+  explicit TransferProgress(const Progress& progress) : progress_(progress) {}
+
+  void hear(const Received& received) {
+    const auto* beat = std::get_if<Heartbeat>(&received.message);
+    const auto known = nodes_.find(received.node);
+    if (beat != nullptr && beat->loading == receiving_weights) {
+      nodes_[received.node] = {beat->loaded_bytes, beat->bytes_to_load};
+    } else if (known != nodes_.end() && known->second.done < known->second.total &&
+               (beat != nullptr || std::holds_alternative<Done>(received.message))) {
+      known->second.done = known->second.total;
+    } else {
+      return;
+    }
+    Counts all;
+    for (const auto& [node, counts] : nodes_)
+      all = {all.done + counts.done, all.total + counts.total};
+    if (progress_) progress_("sending weights", all.done, all.total);
+  }
+
+ private:
+  struct Counts {
+    Bytes done = 0;
+    Bytes total = 0;
+  };
+
+  const Progress& progress_;
+  std::map<std::size_t, Counts> nodes_;
+};
+
 }  // namespace
 
 Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload,
@@ -35,6 +67,7 @@ Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload,
 void Pipeline::start() {
   const Instant began = Clock::now();
   std::optional<Instant> patience;
+  TransferProgress transfers(fleet_.options().progress);
   for (act(); !patience || (recovery().has_standbys_loading() && Clock::now() < *patience); act()) {
     if (recovery().outage()) throw Error("{}", *recovery().outage());
     if (!patience && recovery().is_routed()) {
@@ -43,6 +76,7 @@ void Pipeline::start() {
     }
     std::optional<NodeEvent> event = fleet_.listen(after(Coordinator::tick));
     const auto* received = event ? std::get_if<Received>(&*event) : nullptr;
+    if (received != nullptr) transfers.hear(*received);
     const auto* failure = received != nullptr ? std::get_if<Failure>(&received->message) : nullptr;
     if (failure != nullptr && failure->cause == Failure::Cause::input)
       throw InputError("{}: {}", fleet_.name(received->node), failure->message);

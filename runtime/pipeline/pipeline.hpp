@@ -34,8 +34,10 @@ class Pipeline {
   // no event, or wake() cut it short.
   std::optional<PipelineEvent> poll();
 
-  // Any thread may call this one.
+  // Any thread may call these three.
   void wake() { fleet_.wake(); }
+  Network& network() const { return fleet_.network(); }
+  const Cluster& cluster() const { return fleet_.cluster(); }
 
   // What each stage has spent computing, in layer order.
   const std::vector<Seconds>& stage_busy() const { return coordinator_.stage_busy(); }

@@ -41,7 +41,7 @@ Recruiter::Recruit Recruiter::approach(std::size_t node, const std::optional<Kno
     Fleet all(fleet_.network(), everyone, {.tolerates_absence = true, .stop = stop});
     if (all.absences().contains(node)) throw Unreachable(all.name(node), "left while measured");
     recruit.threads = all.threads(node);
-    recruit.measured = ClusterProbe(all, probing_, fleet_.model().value_or(ModelCopy{}).file)
+    recruit.measured = ClusterProbe(all, probing_, fleet_.model() ? fleet_.model()->file() : "")
                            .measure_one(node, *kernels_);
   }
   recruit.member = visit.remove(node);

@@ -41,7 +41,8 @@ std::vector<Address> read_retirements(const std::filesystem::path& cluster_file)
 
 void mark_retirements(Cluster& cluster) {
   const std::vector<Address> retired = read_retirements(cluster.file);
-  for (Node& node : cluster.nodes) node.retired = std::ranges::count(retired, node.address) > 0;
+  for (Node& node : cluster.nodes)
+    node.retired = std::ranges::any_of(retired, std::bind_front(&Node::is_at, &node));
 }
 
 void write_retirements(const std::filesystem::path& cluster_file,

@@ -55,8 +55,9 @@ void StageMeter::note_paging(const PagingCounts& counts) {
   status_.paging = counts;
 }
 
-void StageMeter::note_loading(Bytes done, Bytes total) {
+void StageMeter::note_loading(std::string_view what, Bytes done, Bytes total) {
   const std::scoped_lock lock(mutex_);
+  progress_.loading = what;
   progress_.loaded_bytes = done;
   progress_.bytes_to_load = total;
 }

@@ -31,7 +31,7 @@ class StageMeter {
             std::int64_t cached_tokens);
   void show_idle();
   void note_paging(const PagingCounts& counts);
-  void note_loading(Bytes done, Bytes total);
+  void note_loading(std::string_view what, Bytes done, Bytes total);
 
   StageStatus status() const;
 

@@ -1,12 +1,14 @@
 #include "runtime/pipeline/stage_service.hpp"
 
 #include "base/pause.hpp"
+#include "base/random_id.hpp"
 #include "runtime/model/model_blocks.hpp"
 
 namespace baton {
 namespace {
 
 constexpr Seconds heartbeat_interval{0.25};
+constexpr int beats_to_call_back = 240;
 
 // How long a worker keeps its layers for a coordinator that may be restarting.
 constexpr Seconds unclaimed_lifetime{600};
@@ -22,7 +24,8 @@ MakeBlock blocks_of(const OpenedModel& model) {
 }  // namespace
 
 StageService::StageService(Network& network, Listener& listener, MakeBlock make_block, Log log)
-    : custom_blocks_(std::move(make_block)),
+    : listener_(listener),
+      custom_blocks_(std::move(make_block)),
       log_(std::move(log)),
       links_(network, listener, [this](Task task) { tasks_.push(std::move(task)); }),
       loader_(meter_),
@@ -97,6 +100,16 @@ void StageService::pass_on(Client& asker, Petition petition) {
 void StageService::pass_back(ClientId from, const Answer& answer) {
   const auto asker = find(answer.asker);
   if (const auto client = coordinator(); asker && client && client->id == from) asker->tell(answer);
+}
+
+Connection StageService::call_coordinator(const std::stop_token& stop) {
+  const std::string label = fmt::format("weights {:x}", random_id());
+  const auto client = coordinator();
+  if (client) client->tell(CallBack{label});
+  for (int beats = 0; client && client == coordinator() && beats < beats_to_call_back; ++beats) {
+    if (auto called = listener_.claim(label, heartbeat_interval, stop)) return std::move(*called);
+  }
+  throw Error("its coordinator did not call to send weights");
 }
 
 void StageService::drain(std::function<void()> drained) {

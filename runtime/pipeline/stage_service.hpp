@@ -25,6 +25,9 @@ class StageService : private StageIo {
   void pass_on(Client& asker, Petition petition);
   void pass_back(ClientId from, const Answer& answer);
 
+  // A new connection from the coordinator, for weights. Throws Error if none comes.
+  Connection call_coordinator(const std::stop_token& stop);
+
   StageStatus status() const { return meter_.status(); }
 
   // `drained` is called, on another thread, once nothing depends on this worker.
@@ -50,6 +53,7 @@ class StageService : private StageIo {
   void compute();
   void beat(const std::stop_token& stop);
 
+  Listener& listener_;
   const MakeBlock custom_blocks_;
   const Log log_;
   StageMeter meter_;

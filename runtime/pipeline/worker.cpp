@@ -25,7 +25,14 @@ Worker::Worker(Network& network, const Address& listen, WorkerOptions options)
           {[this](Connection client) { clients_.push(std::move(client)); },
            [this](const LinkError& why) { options_.log(fmt::format("refused {}", why.what())); }}),
       context_{
-          network, options_, random_id(), {network, listener_, options_.make_block, options_.log}},
+          network,
+          options_,
+          random_id(),
+          {},
+          {network,
+           [this](const std::stop_token& stop) { return context_.stage.call_coordinator(stop); },
+           options_.log},
+          {network, listener_, options_.make_block, options_.log}},
       doorkeeper_([this] { admit_clients(); }) {}
 
 Worker::~Worker() { clients_.push(std::nullopt); }

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "runtime/pipeline/stage_service.hpp"
+#include "runtime/weights/weight_fetch.hpp"
 
 namespace baton {
 
@@ -28,6 +29,8 @@ struct WorkerContext {
   Network& network;
   const WorkerOptions& options;
   std::uint64_t identity;
+  OpenModels models;
+  WeightSupply supply;
   StageService stage;
 };
 

@@ -47,10 +47,17 @@ void WorkerSession::handle(Frame frame) {
     client_->tell(welcome());
   } else if (const auto* open = std::get_if<OpenModel>(&message)) {
     client_->tell(open_model(*open));
+  } else if (const auto* index = std::get_if<ModelIndex>(&message)) {
+    client_->tell(open_cached(*index));
+  } else if (const auto* ask = std::get_if<AskWeights>(&message)) {
+    const auto source = worker_.models.find(ask->fingerprint);
+    client_->tell(source ? read_piece(*source, *ask) : WeightPiece{});
   } else if (const auto* measure = std::get_if<Probe>(&message)) {
     client_->tell(probe(*measure));
   } else if (std::holds_alternative<AskStatus>(message)) {
-    client_->tell(worker_.stage.status());
+    StageStatus status = worker_.stage.status();
+    status.received_bytes = worker_.supply.received_bytes;
+    client_->tell(status);
   } else if (const auto* link = std::get_if<MeasureLink>(&message)) {
     client_->tell(measure_link(worker_.network, link->address));
   } else if (const auto* ping = std::get_if<Ping>(&message)) {
@@ -87,30 +94,46 @@ ModelOpened WorkerSession::open_model(const OpenModel& request) {
     due = after(progress_interval);
     client_->tell(Working{std::string(what), done, total});
   };
+  model_ = {};
+  const auto named = request.location.named_copy();
   const auto path =
-      request.location.resolve({.cache = worker_.options.cache_dir, .progress = progress});
-  TensorIndex index = read_gguf_index(path);
-  std::erase_if(index.metadata.values,
-                [](const auto& entry) { return entry.first.starts_with("tokenizer."); });
-  model_.source = std::make_shared<TensorSource>(std::move(index));
+      named
+          ? named
+          : request.location.other_copy({.cache = worker_.options.cache_dir, .progress = progress});
+  if (!path) return {};
+  auto source = std::make_shared<TensorSource>(without_tokenizer(read_gguf_index(*path)));
   return_free_memory();
-  const std::string fingerprint = model_.source->fingerprint();
-  model_.identity = fingerprint;
-  for (const std::filesystem::path& file : model_.source->index().files) {
-    model_.identity += fmt::format(
-        " {} {}", file.string(), std::filesystem::last_write_time(file).time_since_epoch().count());
-  }
-  return {path.string(), fingerprint};
+  const std::string fingerprint = source->fingerprint();
+  if (!named && fingerprint != request.fingerprint) return {};
+  model_.identity = fingerprint + source->edition();
+  model_.source = worker_.models.share(fingerprint, model_.identity, [&] { return source; });
+  return {path->string(), fingerprint};
+}
+
+ModelOpened WorkerSession::open_cached(const ModelIndex& model) {
+  model_ = {
+      .identity = fmt::format("{} {} {}", model.fingerprint, model.cache_quota, model.edition),
+      .is_cached = true};
+  model_.source = worker_.models.share(model.fingerprint, model_.identity, [&] {
+    return cached_source(worker_.options.cache_dir, model, worker_.supply);
+  });
+  return {model_.source->index().files.front().string(), model.fingerprint};
 }
 
 NodeCaps WorkerSession::probe(const Probe& request) const {
-  const auto place = model_.source ? model_.source->index().files.front()
-                                   : request.location.likely_place(worker_.options.cache_dir);
+  const std::filesystem::path& cache = worker_.options.cache_dir;
+  const auto copy = model_.source && !model_.is_cached ? model_.source->index().files.front()
+                                                       : request.location.named_copy();
   NodeCaps caps = probe_node({.threads = request.threads,
-                              .checkpoint = place,
+                              .checkpoint = copy.value_or(cache),
                               .kernels = request.kernels,
                               .duration = Seconds(request.seconds)});
-  caps.has_checkpoint = place.extension() == ".gguf";
+  caps.has_checkpoint = copy && copy->extension() == ".gguf";
+  if (!caps.has_checkpoint) {
+    const Bytes quota = request.location.cache_quota;
+    caps.disk_free_bytes =
+        std::min(disk_for_cache(cache), quota > 0 ? quota : max_checkpoint_bytes);
+  }
   return_free_memory();
   return caps;
 }

@@ -18,6 +18,7 @@ class WorkerSession {
   void handle(Frame frame);
   Welcome welcome() const;
   ModelOpened open_model(const OpenModel& request);
+  ModelOpened open_cached(const ModelIndex& model);
   NodeCaps probe(const Probe& request) const;
 
   WorkerContext& worker_;

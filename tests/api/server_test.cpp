@@ -321,4 +321,20 @@ TEST_CASE("when a stage fails, open requests name its node, and service resumes"
   wait_until([&] { return site.post(text_path, {{"prompt", "^ok$~"}}).status == 200; });
 }
 
+TEST_CASE("the dashboard's files need no key, but its data does, and so does a retirement") {
+  const Site site({.listen = any_port, .key = "secret"});
+  const Answer page = site.get("/");
+  CHECK((page.status == 200 && page.headers.contains("Content-Security-Policy")));
+  CHECK(site.get("/dashboard/state").status == 401);
+  const json state = site.get("/dashboard/state", site.authorization).body();
+  CHECK(state.at("coordinator").at("state") == "serving");
+  CHECK(state.at("nodes").at(0).at("layers") == json{0, 6});
+  const json only_node{{"node", site.local.name(0)}};
+  CHECK(site.client().Post("/dashboard/retire", only_node.dump(), "application/json")->status ==
+        401);
+  CHECK(site.post("/dashboard/retire", {{"node", "nobody:1"}}).status == 400);
+  CHECK(site.post("/dashboard/retire", only_node).status == 409);
+  CHECK(Site().post("/dashboard/retire", only_node).status == 403);
+}
+
 }  // namespace baton::testing

@@ -1,4 +1,4 @@
-baton_test(cli SOURCES commands_test.cpp failures_test.cpp paging_test.cpp
+baton_test(cli SOURCES commands_test.cpp failures_test.cpp launch_test.cpp paging_test.cpp
            LIBRARIES baton::runtime nlohmann_json::nlohmann_json)
 baton_test(trained_model SOURCES trained_model_test.cpp LIBRARIES baton::runtime)
 foreach(test cli trained_model)

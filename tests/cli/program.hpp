@@ -17,11 +17,12 @@ class User {
   const TempDir& dir() const { return dir_; }
 
   std::vector<std::string> command(std::vector<std::string> arguments) const {
-    arguments.insert(
-        arguments.begin(),
-        {"/usr/bin/env", "--chdir", dir_.path(), "XDG_CONFIG_HOME=" + (dir_ / "config").string(),
-         "XDG_STATE_HOME=" + (dir_ / "state").string(),
-         "XDG_CACHE_HOME=" + (dir_ / "cache").string(), BATON_PROGRAM});
+    arguments.insert(arguments.begin(),
+                     {"/usr/bin/env", "--chdir", dir_.path(), "--unset=SLURM_JOB_NODELIST",
+                      "XDG_CONFIG_HOME=" + (dir_ / "config").string(),
+                      "XDG_STATE_HOME=" + (dir_ / "state").string(),
+                      "XDG_CACHE_HOME=" + (dir_ / "cache").string(),
+                      "PATH=" + (dir_ / "bin").string() + ":/usr/bin:/bin", BATON_PROGRAM});
     return arguments;
   }
 

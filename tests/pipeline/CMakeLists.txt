@@ -1,3 +1,3 @@
 baton_test(pipeline SOURCES cache_transfer_test.cpp recovery_test.cpp
            engine_test.cpp messages_test.cpp pipeline_test.cpp scheduler_test.cpp survey_test.cpp
-           LIBRARIES baton::runtime)
+           weights_test.cpp LIBRARIES baton::runtime)

@@ -39,15 +39,22 @@ TEST_CASE("hidden states keep the precision they travel in, and never overflow s
 }
 
 TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
-  const Message messages[] = {sample_step(HopPrecision::f16, 1),
-                              StepResult{4, {{1}, {2, {-1, {{2, -1}}}}}, {0.5F}},
-                              sample_load,
-                              CachePiece{3, 1, 2, 5, {7, 8}, {{std::byte{1}}, {}}},
-                              Holding{4, 1, {7, 8}, {{2}}},
-                              Connect{5, Connect::End::dials, {"::1", 1}},
-                              Welcome{1, "desk", {0, 1}},
-                              Ping{},
-                              NodeCaps{.devices = {{"cpu"}}}};
+  const Message messages[] = {
+      sample_step(HopPrecision::f16, 1),
+      StepResult{4, {{1}, {2, {-1, {{2, -1}}}}}, {0.5F}},
+      sample_load,
+      CachePiece{3, 1, 2, 5, {7, 8}, {{std::byte{1}}, {}}},
+      Holding{4, 1, {7, 8}, {{2}}},
+      Connect{5, Connect::End::dials, {"::1", 1}},
+      Welcome{1, "desk", {0, 1}},
+      ModelIndex{"m",
+                 "0123456789abcdef",
+                 "e",
+                 1,
+                 {{{"t", {32, 2}}}, {{{"a", true}, {"b", std::vector<std::string>{"c"}}}}}},
+      WeightPiece{1, {std::byte{2}}},
+      Ping{},
+      NodeCaps{.devices = {{"cpu"}}}};
   std::mt19937 random(1);
   for (const Message& message : messages) {
     const Frame frame = encode(message);

@@ -56,7 +56,7 @@ TEST_CASE("1, 2, 3 and 5 ranks give the same logits and the same sampled reply")
   }
 }
 
-TEST_CASE("a node with another model, or none, stops the start by name") {
+TEST_CASE("a node with another model under the same name stops the start by name") {
   const SeededFile ours({.layers = 1});
   const SeededFile theirs({.layers = 1, .seed = 2});
   LocalCluster local(2);
@@ -64,8 +64,6 @@ TEST_CASE("a node with another model, or none, stops the start by name") {
   local.cluster.nodes[1].ckpt_dir = theirs.dir.path();
   check_refuses<Error>(open,
                        {local.name(1), ours.source.fingerprint(), theirs.source.fingerprint()});
-  local.cluster.nodes[1].ckpt_dir = theirs.dir / "nowhere";
-  check_refuses(open, {local.name(1), "nowhere"});
 }
 
 TEST_CASE("one worker under two addresses is noticed") {

@@ -80,17 +80,28 @@ TEST_CASE("an assumed machine has the figures it was given, in bytes and seconds
 
 TEST_CASE("settings without an effect load, and each gets one note") {
   const std::string idle =
-      "ssh = 'x'\ngroup = 'g'\nphase = 'decode'\nrng_seed = 1\nkv_cache = 'host'\n"
+      "group = 'g'\nphase = 'decode'\nrng_seed = 1\nkv_cache = 'host'\n"
       "precision = 'f8e4m3'\n";
-  const Cluster cluster = read_text(
-      "[placement.objective]\nprecision_ladder = ['f16', 'f6e3m2', 'int8']\n"
-      "[discover]\nssh_hosts = ['b']\nport = 9100\n" +
-      one_node + idle + "[[node]]\naddr = 'b:1'\n" + idle);
-  CHECK(cluster.notes.size() == 8);
+  const Cluster cluster =
+      read_text("[placement.objective]\nprecision_ladder = ['f16', 'f6e3m2', 'int8']\n" + one_node +
+                idle + "[[node]]\naddr = 'b:1'\n" + idle);
+  CHECK(cluster.notes.size() == 6);
   CHECK(cluster.precision_ladder ==
         std::vector{TensorType::parse("f16"), TensorType::parse("q8_0")});
   CHECK(cluster.nodes.at(0).precision == HopPrecision::f32);
-  CHECK(read_text("[discover]\nsubnet = '10.0.0.0/24'").nodes.empty());
+}
+
+TEST_CASE(
+    "[discover] needs no listed node, and takes neither a huge range nor an option as a host") {
+  for (const std::string subnet : {"10.0.0.77/24", " 10.0.0 ", "10.0.0."}) {
+    const auto hosts = read_text("[discover]\nsubnet = '" + subnet + "'").discovery.subnet->hosts();
+    CHECK((hosts.size() == 254 && hosts.front() == "10.0.0.1" && hosts.back() == "10.0.0.254"));
+  }
+  CHECK(Subnet::parse("10.0.0.7/32").hosts() == std::vector<std::string>{"10.0.0.7"});
+  check_refuses([] { read_text("[discover]\nsubnet = '10.0.0.0/8'"); }, {"line 2", "/20"});
+  check_refuses([] { read_text("[discover]\nsubnet = '10.0.0.256/24'"); }, {"line 2", "IPv4"});
+  check_refuses([] { read_text("[discover]\nssh_hosts = ['-v']"); }, {"line 2", "ssh_hosts"});
+  check_refuses([] { read_text(one_node + "ssh = '-p 22 a'"); }, {"ssh", "config"});
 }
 
 TEST_CASE("a bad line is refused with its file, line, key and value") {
