@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """Uses the dashboard in headless Chromium: the key, the pipeline, a failover, chat and retirement.
 
-It needs Selenium, `chromium` and `chromedriver`. The model must chat, and should be able to repeat
-a line, as SmolLM2-135M-Instruct can.
+It needs Selenium, `chromium` and `chromedriver`. The model must be able to chat.
 """
 
 import argparse
@@ -15,13 +14,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from harness import Baton, even_split
+from harness import Baton, even_split, free_addresses
+from relay import running
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.ui import WebDriverWait
 
 KEY = "check-dashboard"
 MARKUP = "<img src=x onerror=alert(1)>"
+
+# Puts markup into every name, event and reply on its way to the page, until that is reloaded.
+TAMPER = """
+const [markup, fetchAsItWas] = [arguments[0], fetch];
+window.fetch = async (...request) => {
+  const text = await (await fetchAsItWas(...request)).text();
+  return new Response(text.replace(/"(addr|backs|model|text|content|error)":"/g, "$&" + markup));
+};
+"""
 
 
 class Page:
@@ -54,10 +63,6 @@ def use(page: Page, workers: list[tuple[str, int]], screenshot: Path | None) -> 
     page.find("#key").send_keys(KEY + "\n")
     page.expect("three stages", lambda: len(page.texts("#stages article")) == 3)
     page.shows("#others", f"stands by for {workers[1][0]}")
-    page.say(f"Repeat this line exactly: {MARKUP}")
-    page.shows(".assistant", "<img")
-    page.expect("no markup from a message, a reply or a name", lambda: not page.texts("img"))
-    page.find("#clear").click()
 
     os.kill(workers[1][1], signal.SIGKILL)
     page.shows("#stages", workers[3][0])
@@ -73,7 +78,11 @@ def use(page: Page, workers: list[tuple[str, int]], screenshot: Path | None) -> 
     page.browser.switch_to.alert.accept()
     page.shows("#events", f"{workers[0][0]} is retired")
     page.shows("#others", "Bring back")
-    page.say("Hello")
+    page.browser.execute_script(TAMPER, MARKUP)
+    page.say(MARKUP)
+    for selector in (".assistant", ".user", ".addr", "#model", "#events"):
+        page.shows(selector, MARKUP)
+    page.expect("none of it is taken for markup", lambda: not page.texts("img"))
     log = page.browser.get_log("browser")
     page.expect("no error in the console", lambda: all("401" in line["message"] for line in log))
 
@@ -87,11 +96,15 @@ def main() -> None:
     key_file = baton.folder / "key"
     key_file.write_text(KEY)
     settings = webdriver.ChromeOptions()
-    for word in ("--headless=new", "--no-sandbox", "--window-size=1200,960", "--no-proxy-server"):
+    for word in ("--headless=new", "--no-sandbox", "--window-size=1200,1100", "--no-proxy-server"):
         settings.add_argument(word)
     settings.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     with ExitStack() as stack:
-        workers = [stack.enter_context(baton.worker()) for _ in range(5)]
+        worker = ["env", f"XDG_CONFIG_HOME={baton.env['XDG_CONFIG_HOME']}", baton.program, "worker"]
+        workers = [
+            (at, stack.enter_context(running(*worker, "--listen", at))) for at in free_addresses(5)
+        ]
+        time.sleep(1)
         standbys = [{"role": "standby", "standby_for": workers[i][0]} for i in (1, 2)]
         parts = [*even_split(baton.layer_count(options.model), 3), *standbys]
         nodes = [

@@ -3,6 +3,9 @@
 
 Each node is behind its own relay. Both programs start with empty caches, and then again with new
 servers and the caches of the first start. A time is that of the whole command.
+
+A virtual machine may give its free memory back, and is then slow to use it again. --touch-gb uses and
+frees that much just before each program starts.
 """
 
 import argparse
@@ -13,11 +16,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 from harness import Baton, even_split, free_addresses, output_of, two_cores
 from relay import LINKS, behind_relay, relay_command, running
 
 
-def timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], object], touch_gb: float) -> float:
+    np.ones(int(touch_gb * 1e9), np.uint8)
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -25,8 +30,8 @@ def timed(work: Callable[[], object]) -> float:
 
 def own_start(
     baton: Baton, options: argparse.Namespace, fronts: list[str]
-) -> tuple[float, list[int]]:
-    """The seconds, and the bytes that each node received."""
+) -> tuple[float, list[dict[str, float]]]:
+    """The seconds, and the bytes that each node received with the seconds that those took."""
     with ExitStack() as stack:
         nodes = even_split(baton.layer_count(options.model), 2)
         for node, core, front in zip(nodes, two_cores(), fronts, strict=True):
@@ -39,9 +44,9 @@ def own_start(
         time.sleep(0.5)
         cluster = baton.cluster(options.model, nodes, context=512)
         baton("plan", cluster)  # measures the nodes, once
-        seconds = timed(lambda: baton("run", cluster, "--prompt", "a", "-n", 1))
+        seconds = timed(lambda: baton("run", cluster, "--prompt", "a", "-n", 1), options.touch_gb)
         status = json.loads(baton("status", cluster, "--json"))
-    return seconds, [node["weight_bytes_received"] for node in status["nodes"]]
+    return seconds, [node["weights_received"] for node in status["nodes"]]
 
 
 def peer_start(options: argparse.Namespace, caches: Path) -> float:
@@ -57,7 +62,9 @@ def peer_start(options: argparse.Namespace, caches: Path) -> float:
         time.sleep(0.5)
         words = ["-m", options.model.resolve(), "--rpc", ",".join(fronts), "-ngl", 99, "-fa", "on"]
         counts = ["-ts", "8/9", "-t", 1, "-p", 0, "-n", 1, "-r", 1, "--no-warmup"]
-        return timed(lambda: output_of(options.llama / "llama-bench", *words, *counts))
+        return timed(
+            lambda: output_of(options.llama / "llama-bench", *words, *counts), options.touch_gb
+        )
 
 
 def main() -> None:
@@ -66,6 +73,7 @@ def main() -> None:
     parser.add_argument("--relay", required=True, help="as for two_nodes.py")
     parser.add_argument("--llama", type=Path, required=True, help="the folder of its programs")
     parser.add_argument("--link", choices=LINKS, default="gigabit")
+    parser.add_argument("--touch-gb", type=float, default=0)
     options = parser.parse_args()
     baton, fronts = Baton(), free_addresses(2)
     link_rate = float(LINKS[options.link].split()[1]) * 1e6 / 8
@@ -77,11 +85,11 @@ def main() -> None:
             for _ in range(rounds)
         ]
         ours, theirs = median(turn[0][0] for turn in turns), median(turn[1] for turn in turns)
-        received = max(turn[0][1] for turn in turns)
-        sizes = " + ".join(f"{count / 1e6:.0f}" for count in received)
-        share = max(received) / ours / link_rate
+        received = [node for turn in turns for node in turn[0][1] if node["bytes"]]
+        sizes = " + ".join(f"{node['bytes'] / 1e6:.0f}" for node in received) or "0"
+        share = min((node["bytes"] / node["seconds"] / link_rate for node in received), default=0)
         print(
-            f"| {name} | {sizes} | {share:.0%} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.1f} |",
+            f"| {name} | {sizes} | {share:.1%} | {ours:.2f} | {theirs:.2f} | {theirs / ours:.1f} |",
             flush=True,
         )
 

@@ -77,7 +77,9 @@ std::string ClusterStatus::json() const {
     const auto& [address, stage, trouble] = node;
     auto& entry = list.emplace_back(Json{{"addr", address}, {"state", node.state_name()}});
     if (!trouble.empty()) entry["error"] = trouble;
-    if (trouble.empty()) entry["weight_bytes_received"] = stage.received_bytes;
+    if (trouble.empty())
+      entry["weights_received"] = {{"bytes", stage.received_bytes},
+                                   {"seconds", stage.receiving_seconds}};
     if (stage.state == State::idle) continue;
     if (stage.state == State::running) entry["rank"] = stage.rank;
     entry.update({{"layers", {stage.layers.begin, stage.layers.end}},

@@ -24,7 +24,7 @@ BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
 BATON_JSON_RECORD(MeasureLink, address)
 BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens, planned_bytes,
                   resident_bytes, planned_gpu_bytes, predicted_step_seconds, measured_step_seconds,
-                  load, steps, paging, received_bytes)
+                  load, steps, paging, received_bytes, receiving_seconds)
 BATON_JSON_RECORD(Petition, what, node, asker)
 BATON_JSON_RECORD(Answer, asker, outcome, text, json, done, total)
 BATON_JSON_RECORD(Claim, coordinator, timeout_seconds)

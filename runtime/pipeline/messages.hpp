@@ -73,6 +73,7 @@ struct StageStatus {
   std::uint64_t steps = 0;
   PagingCounts paging;
   Bytes received_bytes = 0;  // of weights, since the worker started
+  double receiving_seconds = 0;
 };
 
 // From any key holder to a worker, which passes it to its coordinator and the Answers back.

@@ -57,6 +57,7 @@ void WorkerSession::handle(Frame frame) {
   } else if (std::holds_alternative<AskStatus>(message)) {
     StageStatus status = worker_.stage.status();
     status.received_bytes = worker_.supply.received_bytes;
+    status.receiving_seconds = worker_.supply.receiving_seconds;
     client_->tell(status);
   } else if (const auto* link = std::get_if<MeasureLink>(&message)) {
     client_->tell(measure_link(worker_.network, link->address));

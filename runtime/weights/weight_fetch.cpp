@@ -156,8 +156,10 @@ void Fetch::run() {
   confirm(coordinator);
   if (demand_.use == TensorUse::paging) cache_.leave_page_cache();
   if (received_ == 0) return;
-  supply_.log(fmt::format("received {} of weights in {}", format_bytes(received_),
-                          format_duration(Clock::now() - start)));
+  const Seconds spent = Clock::now() - start;
+  supply_.receiving_seconds += spent.count();
+  supply_.log(
+      fmt::format("received {} of weights in {}", format_bytes(received_), format_duration(spent)));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ struct WeightSupply {
   std::function<Connection(const std::stop_token&)> call_coordinator;  // throws Error
   std::function<void(std::string_view)> log;
   std::atomic<Bytes> received_bytes = 0;
+  std::atomic<double> receiving_seconds = 0;
 };
 
 // A source over the model's entry in the cache. Whatever tensors are required of it, it first gets
