@@ -42,6 +42,12 @@ InputFile::InputFile(std::filesystem::path path)
   size_ = status.st_size;
 }
 
+InputFile InputFile::reopened() const {
+  InputFile again(fmt::format("/proc/self/fd/{}", fd_.get()));
+  again.path_ = path_;
+  return again;
+}
+
 void InputFile::read(Bytes offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t count = ::pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));

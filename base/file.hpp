@@ -34,6 +34,9 @@ class InputFile {
   // Throws InputError naming the path and the cause.
   explicit InputFile(std::filesystem::path path);
 
+  // The same file with flags of its own, whatever is at the path by now.
+  InputFile reopened() const;
+
   const std::filesystem::path& path() const { return path_; }
   Bytes size() const { return size_; }
   int descriptor() const { return fd_.get(); }

@@ -43,7 +43,10 @@ void init_command(const InitOptions& options) {
   for (const std::string& given : options.hosts) {
     const std::string host = parse_ssh_host(given);
     const Address address = address_of_ssh_host(host, options.port);
-    if (!taken.insert(address).second) continue;
+    if (!taken.insert(address).second) {
+      say(fmt::format("note: left out {}, as another node is at {}", host, address.text()));
+      continue;
+    }
     text += fmt::format("\n[[node]]\naddr = \"{}\"\nssh = {}\n", address.text(), toml_string(host));
   }
   AtomicFile file(options.output);

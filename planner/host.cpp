@@ -156,6 +156,7 @@ std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> cap
     for (auto& [gpu, budget] : host.gpus) {
       claims[{machine, gpu.name}].push_back({&budget, gpu.free_bytes});
     }
+    host.is_sent_weights = caps[i].is_sent_weights;
     if (caps[i].has_checkpoint) {
       host.disk_budget = unlimited;
     } else {

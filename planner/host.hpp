@@ -24,6 +24,7 @@ struct Host {
   int threads = 1;
   Bytes ram_budget = 0;
   Bytes disk_budget = 0;
+  bool is_sent_weights = false;  // they all count against that, paged or not
   double disk_bytes_per_second = 0;
   bool disk_rate_assumed = false;
 

@@ -98,6 +98,13 @@ NoFit explain_no_fit(const Situation& situation) {
   const bool may_page = situation.model.experts > 0 && !situation.model.requantised_to;
   if (may_page && !has_disk)
     nodes += "\n  no node has disk space from which experts could be paged";
+  for (std::size_t node = 0; node < situation.hosts.size(); ++node) {
+    const Host& host = situation.hosts[node];
+    if (!host.is_sent_weights || host.disk_budget >= host.ram_budget) continue;
+    nodes +=
+        fmt::format("\n  {} lacks the model, and its free disk or cache_gb allows {} of it",
+                    situation.cluster.nodes[node].address.text(), format_bytes(host.disk_budget));
+  }
   nodes += idle_means(situation);
   no_fit.message = fmt::format(
       "the model does not fit: memory is {:.2f} GB short at context {}. The closest split{} needs "

@@ -45,6 +45,7 @@ struct NodeCaps {
 
   // Bytes of the checkpoint are already on this node's disk, so paging needs no free space.
   bool has_checkpoint = false;
+  bool is_sent_weights = false;  // so all of its stage must fit its free disk
   bool assumed = false;
 
   // By node; empty where not measured.

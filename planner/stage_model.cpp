@@ -120,6 +120,16 @@ Demand StageModel::memory(const Layout& layout) const {
   return {ram_bytes(layout) + vram.needed, host_.ram_budget + vram.available};
 }
 
+// Of the weights that the host would be sent.
+Demand StageModel::storage(LayerRange layers) const {
+  if (!host_.is_sent_weights) return {};
+  const auto [begin, end] = layers;
+  Bytes bytes = model_.shared_bytes + held_(begin, end) - cache_(begin, end) + experts_(begin, end);
+  if (begin == 0) bytes += model_.embedding_bytes;
+  if (has_head(layers)) bytes += model_.head_bytes - (begin == 0 ? model_.tied_bytes : 0);
+  return {bytes, host_.disk_budget};
+}
+
 Bytes StageModel::most_paged(const Layout& layout) const {
   return std::min(disk_budget_, experts_(layout.gpu_experts_end, layout.layers.end));
 }
@@ -141,7 +151,8 @@ bool StageModel::fits(const Layout& layout) const {
   for (int gpu = 0; gpu < gpu_count(); ++gpu) {
     if (gpu_bytes(layout, gpu) > host_.gpus[gpu].budget) return false;
   }
-  return layout.paged <= most_paged(layout) && ram_bytes(layout) <= host_.ram_budget;
+  return layout.paged <= most_paged(layout) && ram_bytes(layout) <= host_.ram_budget &&
+         storage(layout.layers).shortfall() == 0;
 }
 
 Timing StageModel::time(const Layout& layout) const {
@@ -238,6 +249,7 @@ void StageModel::for_each_filling(LayerRange layers, Visit visit) const {
 }
 
 std::optional<Layout> StageModel::best_layout(LayerRange layers) const {
+  if (storage(layers).shortfall() > 0) return std::nullopt;
   std::optional<Layout> best;
   double best_seconds = std::numeric_limits<double>::infinity();
   for_each_filling(layers, [&](Layout layout) {
@@ -276,7 +288,7 @@ Demand StageModel::least_demand(LayerRange layers) const {
     const Demand demand = on_gpus.shortfall() > in_all.shortfall() ? on_gpus : in_all;
     if (demand.shortfall() < least.shortfall()) least = demand;
   });
-  return least;
+  return storage(layers).shortfall() > least.shortfall() ? storage(layers) : least;
 }
 
 Stage StageModel::describe(const Layout& layout) const {

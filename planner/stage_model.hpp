@@ -100,6 +100,7 @@ class StageModel {
   Demand gpu_memory(const Layout& layout) const;
   Demand memory(const Layout& layout) const;
 
+  Demand storage(LayerRange layers) const;
   Bytes most_paged(const Layout& layout) const;
   Bytes least_paged(const Layout& layout) const;
   int first_paged(const Layout& layout) const;

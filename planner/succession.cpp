@@ -77,7 +77,11 @@ std::optional<Plan> Succession::improvement(const Plan& now, const Availability&
   double load_seconds = 0;
   for (const Stage& stage : best->stages) {
     const double measured = caps[stage.node].disk_bytes_per_second;
-    const double rate = measured > 0 ? measured : unknown_disk_bytes_per_second;
+    double rate = measured > 0 ? measured : unknown_disk_bytes_per_second;
+    double fastest_link = 0;
+    for (const auto& link : caps[stage.node].links)
+      fastest_link = std::max(fastest_link, link.value_or(LinkCaps{}).bytes_per_second);
+    if (caps[stage.node].is_sent_weights && fastest_link > 0) rate = std::min(rate, fastest_link);
     load_seconds = std::max(load_seconds, to_load(stage.node, stage.layers) / rate);
   }
   if (gain < least_gain || gain * repayment_seconds < load_seconds) return std::nullopt;

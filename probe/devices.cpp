@@ -15,12 +15,12 @@ namespace baton {
 // Always explicit: by default ggml would load code from the current folder.
 std::filesystem::path backend_folder() {
 #ifdef BATON_GGML_BACKEND_DIR
-  return BATON_GGML_BACKEND_DIR;
-#else
+  // A copy on another machine has them beside its library.
+  if (std::filesystem::exists(BATON_GGML_BACKEND_DIR)) return BATON_GGML_BACKEND_DIR;
+#endif
   Dl_info library{};
   BATON_ASSERT(dladdr(reinterpret_cast<void*>(&ggml_backend_load_all_from_path), &library) != 0);
   return std::filesystem::absolute(library.dli_fname).parent_path();
-#endif
 }
 
 namespace {

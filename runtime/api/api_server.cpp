@@ -131,6 +131,7 @@ void ApiServer::serve(Pipeline& pipeline, const ServedModel& model, const std::s
   http_.reserve_connections(model.workload.streams + options_.queue_limit);
   service_ = &service;
   wait_for_either(engine.broken(), stop);
+  dashboard.stop_waiting();
   http_.stop();
   service_ = nullptr;
   if (engine.broken().stop_requested()) throw Error("{}", *engine.status().failure);

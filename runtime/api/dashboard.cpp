@@ -75,8 +75,8 @@ HttpResponse Dashboard::retire(const HttpRequest& request) const {
   const auto what = body.flag("undo", false) ? Petition::For::undo : Petition::For::retire;
   body.refuse_unknown();
   const Address address = Address::parse(node.get<std::string>());
-  const auto answer =
-      ask_coordinator(pipeline_.network(), pipeline_.cluster(), {what, address.text()});
+  const auto answer = ask_coordinator(pipeline_.network(), pipeline_.cluster(),
+                                      {what, address.text()}, {}, stop_.get_token());
   if (!answer) throw HttpError(503, "no worker answers");
   if (answer->outcome == Answer::Outcome::granted) return {.body = answer->json};
   throw HttpError(answer->outcome == Answer::Outcome::bad_input ? 400 : 409, answer->text);

@@ -23,9 +23,12 @@ class Dashboard {
   // Returns once the node is retired. Throws HttpError.
   HttpResponse retire(const HttpRequest& request) const;
 
+  void stop_waiting() { stop_.request_stop(); }
+
  private:
   const Pipeline& pipeline_;
   bool has_key_;
+  std::stop_source stop_;
   std::mutex mutex_;
   std::string cluster_status_;  // shared by all viewers for a moment
   Instant stale_at_;

@@ -77,7 +77,9 @@ void add_ssh_hosts(Cluster& cluster, const ReportHost& report) {
     try {
       Node& node = add_discovered(
           cluster, address_of_ssh_host(host, cluster.discovery.port.value_or(default_port)));
-      if (node.ssh.empty()) node.ssh = host;
+      if (!node.ssh.empty())
+        throw Error("its address, {}, is that of {}", node.address.text(), node.ssh);
+      node.ssh = host;
     } catch (const Error& error) {
       report(host, error.what());
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -11,12 +12,10 @@
 
 namespace baton {
 
-enum class TensorUse { loading, paging };
-
-// Tensors that are about to be read: once, or for as long as a block lasts.
+// Tensors that are about to be read.
 struct TensorDemand {
   std::vector<const TensorInfo*> tensors;
-  TensorUse use = TensorUse::loading;
+  std::weak_ptr<void> pager;  // if set, they are read for as long as it lasts, and not just once
   std::stop_token stop;
   Progress progress;
 
@@ -37,6 +36,7 @@ class TensorSource {
   TensorSource& operator=(const TensorSource&) = delete;
 
   const TensorIndex& index() const { return index_; }
+  const std::vector<InputFile>& files() const { return files_; }
 
   // Null if there is no such tensor.
   const TensorInfo* find(std::string_view name) const;

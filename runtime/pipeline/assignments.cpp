@@ -72,6 +72,12 @@ bool Assignments::is_loading(std::size_t node) const {
   });
 }
 
+void Assignments::renew_loads(std::size_t node) {
+  for (auto& [ticket, order] : awaited_) {
+    if (order.node == node && blocks_.contains(ticket)) order.since = out_.now;
+  }
+}
+
 void Assignments::disconnect_if(const auto& condition) {
   for (const auto& [ticket, one] : std::map(links_)) {
     if (condition(ticket, one)) disconnect(ticket);

@@ -43,6 +43,7 @@ class Assignments {
   const Block* block(Ticket ticket) const;
   bool has_blocks(std::size_t node) const;
   bool is_loading(std::size_t node) const;
+  void renew_loads(std::size_t node);  // their time starts afresh
   bool is_loaded(const Plan& plan, const Stage& stage) const;
 
   // Of a load beside a running block, which its node is not asked for again.

@@ -18,6 +18,6 @@ BATON_JSON_RECORD(LinkCaps, delay_seconds, bytes_per_second)
 BATON_JSON_RECORD(DeviceCaps, name, description, free_bytes, shares_ram, gflops,
                   memory_bytes_per_second, unusable, kernel_times, was_busy)
 BATON_JSON_RECORD(NodeCaps, machine, ram_available_bytes, threads, devices, disk_free_bytes,
-                  disk_bytes_per_second, has_checkpoint)
+                  disk_bytes_per_second, has_checkpoint, is_sent_weights)
 
 }  // namespace baton

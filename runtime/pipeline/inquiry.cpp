@@ -103,7 +103,8 @@ std::string ClusterStatus::json() const {
 // Workers are tried as they answer, so that one that is down holds nothing up. A petition may be
 // repeated, so the loss of the worker that carries it does no harm.
 std::optional<Answer> ask_coordinator(Network& network, const Cluster& cluster,
-                                      const Petition& petition, const Progress& progress) {
+                                      const Petition& petition, const Progress& progress,
+                                      const std::stop_token& stop) {
   std::stop_source answered;
   std::list<std::future<Connection>> calls;
   for (const Node& node : cluster.nodes) {
@@ -120,6 +121,7 @@ std::optional<Answer> ask_coordinator(Network& network, const Cluster& cluster,
     }
     try {
       Connection worker = call.get();
+      const std::stop_callback on_stop(stop, [&] { worker.close(); });
       was_let_in = true;
       Answer answer = ask_through(worker, petition, retirement_patience, progress);
       if (answer.outcome == Answer::Outcome::no_coordinator) continue;

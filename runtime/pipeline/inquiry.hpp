@@ -27,8 +27,9 @@ ClusterStatus ask_status(Network& network, const Cluster& cluster, Seconds patie
 
 // Puts a petition to the coordinator, through whichever of the cluster's workers has one, and gives
 // the last answer. Nothing if none has. Throws LinkError if all that answer refuse our key or
-// version, as a coordinator may then run.
+// version, as a coordinator may then run. A stop ends the wait, and not what was asked for.
 std::optional<Answer> ask_coordinator(Network& network, const Cluster& cluster,
-                                      const Petition& petition, const Progress& progress = {});
+                                      const Petition& petition, const Progress& progress = {},
+                                      const std::stop_token& stop = {});
 
 }  // namespace baton

@@ -120,6 +120,8 @@ void Recovery::take(std::size_t node, const LinkLost& lost) {
 }
 
 void Recovery::take(std::size_t node, const Heartbeat& heartbeat) {
+  // A link may be slow. The watchdog sees if a transfer stands still.
+  if (heartbeat.loading == receiving_weights) assignments_.renew_loads(node);
   if (const auto stuck = roster_[node].watchdog.judge(heartbeat, out_.now, cluster_.failure_timeout,
                                                       plan_, stage_of(plan_, node))) {
     node_lost(node, *stuck);

@@ -45,6 +45,7 @@ class StageHost {
   StageHost(StageIo& io, StageMeter& meter);
 
   bool is_claimed() const { return owner_.has_value(); }
+  bool is_idle() const { return !owner_ && blocks_.empty(); }
 
   void on_order(ClientId client, const Frame& frame);
   void on_client_lost(ClientId client);

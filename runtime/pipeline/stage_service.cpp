@@ -43,6 +43,7 @@ void StageService::compute() {
     if (!task || host_.is_claimed()) expiry = after(unclaimed_lifetime);
     while (const auto urgent = urgent_tasks_.try_pop()) (*urgent)(host_);
     if (task) (*task)(host_);
+    if (host_.is_idle()) make_block_ = nullptr;  // which closes the model
   }
   host_.free_blocks();
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 
 #include "probe/disk.hpp"
 
@@ -110,12 +111,16 @@ CachedModel::CachedModel(fs::path cache_dir, const ModelIndex& model)
     fail_to_write(index_.files.front(), system_error_text());
   std::string header = fmt::format("{}\n{:.200}", format_tag, model.name);
   header.resize(alignment);
-  write({}, 0, std::as_bytes(std::span(header)));
+  // Only a label. A full disk is dealt with when there are weights to store.
+  std::ignore = ::pwrite(file_.get(), header.data(), header.size(), 0);
 }
 
 void CachedModel::drop_all_but(std::span<const TensorInfo* const> wanted) const {
   if (!lock(file_, F_WRLCK)) return;  // another worker may be reading any of it
-  std::set<std::string> kept = paged_;
+  std::set<std::string> kept;
+  for (const TensorDemand& demand : paged_) {
+    for (const TensorInfo* tensor : demand.tensors) kept.insert(tensor->name);
+  }
   for (const TensorInfo* tensor : wanted) kept.insert(tensor->name);
   for (const TensorInfo& tensor : index_.tensors) {
     if (!kept.contains(tensor.name)) punch_hole(file_, tensor.offset, tensor.bytes());
@@ -123,14 +128,12 @@ void CachedModel::drop_all_but(std::span<const TensorInfo* const> wanted) const 
   lock(file_, F_RDLCK);
 }
 
-void CachedModel::make_room(std::span<const TensorInfo* const> wanted, Bytes missing,
-                            TensorUse use) {
+void CachedModel::make_room(const TensorDemand& demand, Bytes missing) {
   ::futimens(file_.get(), nullptr);
+  paged_.push_back({demand.tensors, demand.pager});
+  std::erase_if(paged_, [](const TensorDemand& one) { return one.pager.expired(); });
   Bytes needed = 0;
-  for (const TensorInfo* tensor : wanted) {
-    needed += tensor->bytes();
-    if (use == TensorUse::paging) paged_.insert(tensor->name);
-  }
+  for (const TensorInfo* tensor : demand.tensors) needed += tensor->bytes();
   const Bytes disk = disk_for_cache(cache_dir_) / 10 * 9;  // a full disk breaks other programs
   const Bytes limit = quota_ > 0 ? std::min(quota_, disk) : disk;
   const auto fits = [&] { return missing == 0 || cached_bytes(cache_dir_) + missing <= limit; };
@@ -138,7 +141,7 @@ void CachedModel::make_room(std::span<const TensorInfo* const> wanted, Bytes mis
     for (const CacheEntry& entry : list_cache(cache_dir_)) {
       if (!fits()) remove_entry(entry);
     }
-    if (!fits()) drop_all_but(wanted);
+    if (!fits()) drop_all_but(demand.tensors);
   }
   if (fits()) return;
   throw Error("no room for {} more of weights in {}, which holds {}: {} allows {}",

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <set>
 
 #include "base/file.hpp"
 #include "runtime/weights/pieces.hpp"
@@ -36,9 +35,9 @@ class CachedModel {
   // With the entry as its one file.
   const TensorIndex& index() const { return index_; }
 
-  // For `missing` more bytes of `wanted`. It removes other entries, and then this one's other
-  // tensors, apart from any that were ever wanted for paging. For one thread at a time.
-  void make_room(std::span<const TensorInfo* const> wanted, Bytes missing, TensorUse use);
+  // For `missing` more bytes of what is demanded. It removes other entries, and then this one's
+  // other tensors, apart from any that are being paged. For one thread at a time.
+  void make_room(const TensorDemand& demand, Bytes missing);
 
   // Any thread may. A failure leaves a hole.
   void write(const TensorInfo& tensor, Bytes offset, std::span<const std::byte> bytes) const;
@@ -52,7 +51,7 @@ class CachedModel {
   Bytes quota_;  // 0 for the default
   TensorIndex index_;
   Descriptor file_;
-  std::set<std::string> paged_;
+  std::vector<TensorDemand> paged_;
 };
 
 }  // namespace baton

@@ -148,13 +148,13 @@ void Fetch::run() {
       if (!piece.is_taken) missing += piece.size();
     }
   }
-  cache_.make_room(demand_.tensors, missing, demand_.use);
+  cache_.make_room(demand_, missing);
   Connection coordinator = supply_.call_coordinator(demand_.stop);
   coordinator.name_peer("the coordinator");
   const auto [peers] = receive<Suppliers>(coordinator, coordinator_patience);
   if (missing > 0) fill_holes(coordinator, peers, missing);
   confirm(coordinator);
-  if (demand_.use == TensorUse::paging) cache_.leave_page_cache();
+  if (!demand_.pager.expired()) cache_.leave_page_cache();
   if (received_ == 0) return;
   const Seconds spent = Clock::now() - start;
   supply_.receiving_seconds += spent.count();

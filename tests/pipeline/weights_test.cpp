@@ -159,7 +159,7 @@ TEST_CASE("a cache keeps to its quota: other models go, and then it refuses") {
                        {"no room for", "cache_gb allows 1.00 MB"});
 }
 
-TEST_CASE("an entry that a worker has open is neither pruned nor trimmed by another") {
+TEST_CASE("what another worker has open, or a block pages, is neither pruned nor trimmed") {
   const SeededFile file(shape);
   const TempDir dir;
   const TensorInfo& large = *file.source.find(edited_tensor);
@@ -171,12 +171,14 @@ TEST_CASE("an entry that a worker has open is neither pruned nor trimmed by anot
     return &*std::ranges::find(own.index().tensors, name, &TensorInfo::name);
   };
   own.write(*tensor("blk.0.ffn_up.weight"), 0, std::vector<std::byte>(large.bytes(), std::byte{1}));
-  const auto make_room = [&] {
-    own.make_room(std::array{tensor("blk.1.ffn_up.weight")}, large.bytes(), TensorUse::loading);
-  };
+  auto pager = std::make_shared<bool>();
+  own.make_room({{tensor("blk.0.ffn_up.weight")}, pager}, 0);
+  const auto make_room = [&] { own.make_room({{tensor("blk.1.ffn_up.weight")}}, large.bytes()); };
   CHECK_FALSE(remove_entry(list_cache(dir.path()).at(0)));
   check_refuses<Error>(make_room, {"no room"});
   other.reset();
+  check_refuses<Error>(make_room, {"no room"});
+  pager.reset();
   make_room();
   CHECK(list_cache(dir.path()).at(0).bytes < 100'000);
 }

@@ -192,6 +192,20 @@ TEST_CASE("workers on one machine divide only the GPUs that they both use") {
   CHECK(budgets("", "") == std::vector<Bytes>{4, 3, 4, 3});
 }
 
+TEST_CASE("a node that is sent its weights gets no more of them than its disk holds") {
+  Scenario s;
+  s.add(30, 4);
+  s.add(30);
+  s.caps[0].is_sent_weights = true;
+  s.caps[0].disk_free_bytes = 5 * gigabyte;
+  const Plan plan = s.planned();
+  REQUIRE(plan.stages.size() == 2);
+  for (const Stage& stage : plan.stages) CHECK(stage.layers.size() == (stage.node == 0 ? 4 : 8));
+  s.caps[1] = s.caps[0];
+  const auto outcome = baton::plan(s.cluster, s.caps, s.model, Workload{});
+  CHECK(std::get<NoFit>(outcome).message.find("cache_gb allows 4.50 GB") != std::string::npos);
+}
+
 TEST_CASE("each further byte of RAM is a byte less on disk, and saves its reading") {
   Scenario s{.model = uniform_model(12, 0.9)};
   s.add(5);

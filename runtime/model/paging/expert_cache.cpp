@@ -37,11 +37,11 @@ void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors,
 }
 
 void ExpertCache::load(Bytes budget, const std::stop_token& stop, const Progress& progress) {
-  TensorDemand all{.use = TensorUse::paging, .stop = stop, .progress = progress};
+  TensorDemand all{.pager = lifetime_, .stop = stop, .progress = progress};
   for (const auto& [number, layer] : layers_)
     all.tensors.insert(all.tensors.end(), layer.tensors.begin(), layer.tensors.end());
   source_.require(all);
-  for (const std::filesystem::path& path : source_.index().files) files_.emplace_back(path);
+  for (const InputFile& file : source_.files()) files_.emplace_back(file.reopened());
   queue_.emplace(most_passing * most_matrices);
   Bytes wanted = 0;
   for (const auto& [slot_bytes, shelf] : shelves_) wanted += shelf.wanted_bytes;

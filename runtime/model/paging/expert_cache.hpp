@@ -93,6 +93,7 @@ class ExpertCache {
   void finish(Expert& expert);
 
   const TensorSource& source_;
+  std::shared_ptr<void> lifetime_ = std::make_shared<bool>();
   std::vector<UncachedFile> files_;
   std::map<int, Layer> layers_;
   std::map<Bytes, Shelf> shelves_;  // by the size of a slot
