@@ -1,11 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
-project(baton VERSION 0.1.0 LANGUAGES C CXX
+project(baton VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Planner and pipeline-parallel runtime for language models")
 
 option(BATON_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(BATON_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
+  enable_language(C) # for ggml. In a subfolder, this would break a parent that has only C++.
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -24,7 +24,6 @@ function(baton_build_ggml)
 
   set(options
       -DCMAKE_BUILD_TYPE=Release
-      "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}"
       "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
       "-DCMAKE_INSTALL_PREFIX=${BATON_GGML_PREFIX}"
       -DCMAKE_INSTALL_LIBDIR=lib
@@ -38,6 +37,9 @@ function(baton_build_ggml)
       -DGGML_CUDA=${BATON_CUDA}
       -DGGML_CUDA_GRAPHS=${BATON_CUDA}
       -DGGML_CUDA_NCCL=OFF)
+  if(CMAKE_C_COMPILER)
+    list(APPEND options "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}")
+  endif()
   if(BATON_CUDA)
     list(APPEND options "-DCMAKE_CUDA_COMPILER=${BATON_NVCC}")
   endif()

@@ -104,7 +104,8 @@ TEST_CASE("a node that was sent its experts pages them from its cache") {
   const std::vector<std::string> run{"run", "--tokens", "1,2,3", "-n", "8"};
   user.write_cluster(model_keys(), {{free_addresses(1)[0], "threads = 1"}});
   const std::string expected = user.output_of(run);
-  user.write_cluster(model_keys(), {{free_addresses(1)[0], capped + "threads = 1\nckpt_dir = 'none'"}});
+  user.write_cluster(model_keys(),
+                     {{free_addresses(1)[0], capped + "threads = 1\nckpt_dir = 'none'"}});
   CHECK(user.output_of(run) == expected);
   check_mentions(user.output_of({"cache", "list"}), {"model.gguf"});
 }
