@@ -3,6 +3,7 @@
 #include <ggml.h>
 #include <xxhash.h>
 
+#include <array>
 #include <set>
 
 namespace baton {
@@ -39,9 +40,11 @@ T get(PayloadReader& in) {
 
 template <typename... Kinds>
 void get_into(PayloadReader& in, std::variant<Kinds...>& value) {
-  int kind = in.get<std::uint8_t>();
-  if (!((kind-- == 0 && (value = get<Kinds>(in), true)) || ...))
-    throw Error("a model's setting is of no known kind");
+  constexpr std::array getters{
+      +[](PayloadReader& from) { return std::variant<Kinds...>(get<Kinds>(from)); }...};
+  const auto kind = in.get<std::uint8_t>();
+  if (kind >= getters.size()) throw Error("a model's setting is of no known kind");
+  value = getters[kind](in);
 }
 
 bool is_sound(const TensorInfo& tensor) {

@@ -26,7 +26,7 @@ const std::string odd_host = "it's $(touch pwned) `a`; b";
 
 struct SshUser : User {
   SshUser() { add_program("bin/ssh", fake_ssh); }
-  ~SshUser() { run({"down"}); }
+  ~SshUser() { CHECK_NOTHROW(run({"down"})); }
 
   void add_program(const std::string& name, std::string_view text) const {
     fs::permissions(dir().write(name, text), fs::perms::owner_all);
