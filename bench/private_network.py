@@ -21,7 +21,7 @@ def ip(command: str, *launcher: object) -> None:
 
 
 def leave_the_host_network(*more: str) -> None:
-    """Runs the script again in new namespaces, with `more` options for unshare, and adds the bridge."""
+    """Runs the script again under unshare, with `more` options, and adds the bridge."""
     if os.environ.setdefault("BENCH_HOST_NETWORK", network_of("self")) == network_of("self"):
         os.execvp("unshare", ["unshare", *more, "--net", sys.executable, *sys.argv])
     ip("link set dev lo up")

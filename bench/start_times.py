@@ -4,8 +4,8 @@
 Each node is behind its own relay. Both programs start with empty caches, and then again with new
 servers and the caches of the first start. A time is that of the whole command.
 
-A virtual machine may give its free memory back, and is then slow to use it again. --touch-gb uses and
-frees that much just before each program starts.
+A virtual machine may give its free memory back, and is then slow to use it again. --touch-gb uses
+and frees that much just before each program starts.
 """
 
 import argparse

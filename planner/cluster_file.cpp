@@ -259,8 +259,7 @@ std::string parse_ssh_host(std::string_view text) {
   const std::string_view host = trim(text);
   if (host.empty() || host.starts_with('-') ||
       std::ranges::any_of(host, [](unsigned char c) { return c < ' '; }))
-    throw InputError(
-        R"(expected a host for ssh, such as "laptop" or "me@10.0.0.5"; options belong in ~/.ssh/config)");
+    throw InputError(R"(expected a host such as "me@laptop"; options belong in ~/.ssh/config)");
   return std::string(host);
 }
 

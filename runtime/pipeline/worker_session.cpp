@@ -130,8 +130,8 @@ NodeCaps WorkerSession::probe(const Probe& request) const {
                               .kernels = request.kernels,
                               .duration = Seconds(request.seconds)});
   caps.has_checkpoint = copy && copy->extension() == ".gguf";
-  caps.is_sent_weights = !copy;
-  if (caps.is_sent_weights) {
+  caps.is_sent_weights = !copy && !request.location.path.empty();  // a manifest does not tell
+  if (!copy) {
     const Bytes quota = request.location.cache_quota;
     caps.disk_free_bytes =
         std::min(disk_for_cache(cache), quota > 0 ? quota : max_checkpoint_bytes);
