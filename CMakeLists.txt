@@ -16,6 +16,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/sanitize.cmake)
 include(cmake/ggml.cmake)
+include(cmake/nccl.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 

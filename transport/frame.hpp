@@ -11,7 +11,7 @@
 namespace baton {
 
 // Covers the frames and every message inside them.
-inline constexpr std::uint16_t protocol_version = 3;
+inline constexpr std::uint16_t protocol_version = 4;
 
 // Holds a micro-batch of 4,096 tokens of the widest known hidden state.
 inline constexpr Bytes max_payload_bytes = (Bytes{1} << 28) + megabyte;
@@ -19,9 +19,9 @@ inline constexpr Bytes max_payload_bytes = (Bytes{1} << 28) + megabyte;
 namespace frame_kind {
 inline constexpr std::uint16_t greeting = 0;
 inline constexpr std::uint16_t heartbeat = 1;
-inline constexpr std::uint16_t barrier = 2;
-inline constexpr std::uint16_t broadcast = 3;
-inline constexpr std::uint16_t first_user = 16;  // kinds from here on are the caller's
+inline constexpr std::uint16_t channel_greeting = 2;  // the socket is to become a Channel
+inline constexpr std::uint16_t farewell = 3;          // of a process group's rank
+inline constexpr std::uint16_t first_user = 16;       // kinds from here on are the caller's
 }  // namespace frame_kind
 
 struct Frame {

@@ -42,7 +42,7 @@ std::string describe(const std::exception_ptr& failure) {
 
 Reactor::Reactor(const ClusterKey& cluster_key, NetworkOptions network_options)
     : key(cluster_key),
-      options(network_options),
+      options(std::move(network_options)),
       tls(new_tls_context()),
       thread([this] { io.run(); }) {}
 
@@ -109,7 +109,7 @@ asio::awaitable<bool> Link::knock(Address address) {
   co_return answer == knock_answer;
 }
 
-asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
+asio::awaitable<Link::Opened> Link::open_as_client(Address address, Greeting greeting) {
   co_await connect(std::move(address));
   std::error_code error;
   stream_.next_layer().set_option(tcp::no_delay(true), error);
@@ -130,10 +130,11 @@ asio::awaitable<void> Link::open_as_client(Address address, std::string label) {
     throw LinkError(mailbox_.peer(), fmt::format("did not prove that it holds cluster key {} ({})",
                                                  ours, describe(error)));
   }
-  co_await exchange_greetings(std::move(label));
+  co_await exchange_greetings(greeting);
+  co_return co_await settle(std::move(greeting), true);
 }
 
-asio::awaitable<std::string> Link::open_as_server() {
+asio::awaitable<Link::Opened> Link::open_as_server() {
   std::error_code error;
   stream_.next_layer().set_option(tcp::no_delay(true), error);
   std::array<char, 1> first{};
@@ -151,24 +152,57 @@ asio::awaitable<std::string> Link::open_as_server() {
                     fmt::format("its cluster key is {}, and ours is {}",
                                 *credentials_.refused_fingerprint, reactor_.key.fingerprint()));
   }
-  co_return co_await exchange_greetings(std::string());
+  const Greeting plain;
+  const Frame theirs = co_await exchange_greetings(plain);
+  const auto* text = reinterpret_cast<const char*>(theirs.payload.data());
+  Greeting client{{text, text + theirs.payload.size()}, theirs.kind != frame_kind::greeting};
+  co_return co_await settle(std::move(client), false);
 }
 
-asio::awaitable<std::string> Link::exchange_greetings(std::string label) {
-  Frame greeting{.kind = frame_kind::greeting};
-  for (const char c : label) greeting.payload.push_back(static_cast<std::byte>(c));
+asio::awaitable<Frame> Link::exchange_greetings(Greeting ours) {
+  Frame greeting{.kind = ours.wants_channel ? frame_kind::channel_greeting : frame_kind::greeting};
+  for (const char c : ours.label) greeting.payload.push_back(static_cast<std::byte>(c));
   const auto encoded = encode_frame(greeting, reactor_.options.announced_version);
   try {
     co_await asio::async_write(stream_, asio::buffer(encoded), use_awaitable);
     greeting = co_await read_frame(max_label_bytes);
-    if (greeting.kind != frame_kind::greeting) throw Error("did not start with a greeting");
+    if (greeting.kind != frame_kind::greeting && greeting.kind != frame_kind::channel_greeting)
+      throw Error("did not start with a greeting");
   } catch (const std::exception&) {
     throw LinkError(mailbox_.peer(), describe(std::current_exception()));
   }
-  start_loop(read_loop());
-  start_loop(watch_loop());
-  const auto* text = reinterpret_cast<const char*>(greeting.payload.data());
-  co_return std::string(text, text + greeting.payload.size());
+  co_return greeting;
+}
+
+asio::awaitable<Link::Opened> Link::settle(Greeting client, bool is_client) {
+  Opened opened{std::move(client.label)};
+  if (client.wants_channel) {
+    opened.channel.emplace(co_await become_channel(is_client));
+  } else {
+    start_loop(read_loop());
+    start_loop(watch_loop());
+  }
+  co_return opened;
+}
+
+// Asio reads ahead, and what it has read would be lost to the channel. So neither end goes on until
+// the other is through with the stream: the server says so in a frame, and the client in a bare
+// byte.
+asio::awaitable<Channel> Link::become_channel(bool is_client) {
+  std::array<char, 1> mark{};
+  try {
+    if (is_client) {
+      co_await read_frame(0);
+      co_await asio::async_write(stream_.next_layer(), asio::buffer(mark), use_awaitable);
+    } else {
+      const auto done = encode_frame({.kind = frame_kind::channel_greeting});
+      co_await asio::async_write(stream_, asio::buffer(done), use_awaitable);
+      co_await asio::async_read(stream_.next_layer(), asio::buffer(mark), use_awaitable);
+    }
+    co_return Channel(Descriptor(stream_.next_layer().release()), *stream_.native_handle());
+  } catch (const std::exception&) {
+    throw LinkError(mailbox_.peer(), describe(std::current_exception()));
+  }
 }
 
 void Link::start_loop(asio::awaitable<void> loop) {

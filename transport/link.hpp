@@ -46,9 +46,18 @@ class Link : public std::enable_shared_from_this<Link> {
  public:
   Link(Reactor& reactor, asio::ip::tcp::socket socket, std::string peer);
 
-  // Both end with the link running, or throw LinkError. The caller sets the deadline, by abort().
-  asio::awaitable<void> open_as_client(Address address, std::string label);
-  asio::awaitable<std::string> open_as_server();  // gives the client's label
+  struct Greeting {
+    std::string label;
+    bool wants_channel = false;
+  };
+  struct Opened {
+    std::string label;               // the client's
+    std::optional<Channel> channel;  // which has taken the socket; without one, the link runs
+  };
+
+  // Both throw LinkError. The caller sets the deadline, by abort().
+  asio::awaitable<Opened> open_as_client(Address address, Greeting greeting);
+  asio::awaitable<Opened> open_as_server();
   asio::awaitable<bool> knock(Address address);
 
   // Closes the socket at once.
@@ -64,7 +73,9 @@ class Link : public std::enable_shared_from_this<Link> {
   asio::awaitable<void> connect(Address address);
   asio::awaitable<std::string> ask_why_refused();
   asio::awaitable<void> tell_why_refused();
-  asio::awaitable<std::string> exchange_greetings(std::string label);
+  asio::awaitable<Frame> exchange_greetings(Greeting ours);
+  asio::awaitable<Opened> settle(Greeting client, bool is_client);
+  asio::awaitable<Channel> become_channel(bool is_client);
   asio::awaitable<Frame> read_frame(Bytes limit);
   asio::awaitable<void> read_loop();
   asio::awaitable<void> watch_loop();

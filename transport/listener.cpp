@@ -48,21 +48,25 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
       for (const auto& link : handshakes_) link->abort("the listener closed");
       handlers_ = {};
       const std::scoped_lock lock(mutex_);
-      unclaimed_.clear();
+      std::apply([](auto&... waiting) { (waiting.clear(), ...); }, unclaimed_);
       stopped.set_value();
     });
     stopped.get_future().wait();
   }
 
-  std::optional<Connection> claim(const std::string& label, Seconds timeout,
-                                  const std::stop_token& stop) {
+  template <typename Kind>
+  std::optional<Kind> claim(const std::string& label, Seconds timeout,
+                            const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    if (!parked_.wait_for(lock, stop, timeout, [&] { return unclaimed_.contains(label); }))
-      return {};
-    return std::move(unclaimed_.extract(label).mapped());
+    auto& waiting = std::get<Unclaimed<Kind>>(unclaimed_);
+    if (!parked_.wait_for(lock, stop, timeout, [&] { return waiting.contains(label); })) return {};
+    return std::move(waiting.extract(label).mapped());
   }
 
  private:
+  template <typename Kind>
+  using Unclaimed = std::map<std::string, Kind>;  // by label
+
   void spawn(asio::awaitable<void> task) {
     asio::co_spawn(reactor_.io, std::move(task), [self = shared_from_this()](const auto&) {});
   }
@@ -93,8 +97,9 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
   asio::awaitable<void> admit(std::shared_ptr<Link> link) {
     const Deadline deadline(reactor_, [&] { link->abort("no greeting in time"); });
     try {
-      const std::string label = co_await link->open_as_server();
-      hand_over(Connection(link), label);
+      Link::Opened opened = co_await link->open_as_server();
+      opened.channel ? park(std::move(*opened.channel), opened.label)
+                     : hand_over(Connection(link), opened.label);
     } catch (const LinkError& refusal) {
       if (handlers_.on_refused) handlers_.on_refused(refusal);
     }
@@ -102,14 +107,17 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
   }
 
   void hand_over(Connection connection, const std::string& label) {
+    if (!label.empty()) return park(std::move(connection), label);
+    if (handlers_.on_client) handlers_.on_client(std::move(connection));
+  }
+
+  template <typename Kind>
+  void park(Kind call, const std::string& label) {
     if (!socket_.is_open()) return;
-    if (label.empty()) {
-      if (handlers_.on_client) handlers_.on_client(std::move(connection));
-      return;
-    }
     const std::scoped_lock lock(mutex_);
-    std::erase_if(unclaimed_, [](const auto& entry) { return !entry.second.is_open(); });
-    if (unclaimed_.size() < max_unclaimed) unclaimed_.emplace(label, std::move(connection));
+    auto& waiting = std::get<Unclaimed<Kind>>(unclaimed_);
+    std::erase_if(waiting, [](const auto& entry) { return !entry.second.is_open(); });
+    if (waiting.size() < max_unclaimed) waiting.emplace(label, std::move(call));
     parked_.notify_all();
   }
 
@@ -120,7 +128,7 @@ class Listener::Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   std::mutex mutex_;  // guards unclaimed_; all else belongs to the network thread
   std::condition_variable_any parked_;
-  std::map<std::string, Connection> unclaimed_;
+  std::tuple<Unclaimed<Connection>, Unclaimed<Channel>> unclaimed_;
 };
 
 Listener::Listener(Network& network, const Address& address, Handlers handlers)
@@ -133,7 +141,12 @@ Listener::~Listener() { acceptor_->stop(); }
 
 std::optional<Connection> Listener::claim(const std::string& label, Seconds timeout,
                                           const std::stop_token& stop) {
-  return acceptor_->claim(label, timeout, stop);
+  return acceptor_->claim<Connection>(label, timeout, stop);
+}
+
+std::optional<Channel> Listener::claim_channel(const std::string& label, Seconds timeout,
+                                               const std::stop_token& stop) {
+  return acceptor_->claim<Channel>(label, timeout, stop);
 }
 
 }  // namespace baton

@@ -32,6 +32,8 @@ class Listener {
   // stop.
   std::optional<Connection> claim(const std::string& label, Seconds timeout,
                                   const std::stop_token& stop);
+  std::optional<Channel> claim_channel(const std::string& label, Seconds timeout,
+                                       const std::stop_token& stop);
 
  private:
   class Acceptor;

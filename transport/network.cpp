@@ -7,8 +7,9 @@
 namespace baton {
 namespace {
 
+template <typename Result>
 asio::awaitable<void> dial_link(Reactor& reactor, Address address, std::string label,
-                                std::stop_token stop, std::promise<Connection> promise) {
+                                std::stop_token stop, std::promise<Result> promise) {
   auto link = std::make_shared<Link>(reactor, asio::ip::tcp::socket(reactor.io), address.text());
   const std::stop_callback on_stop(
       stop, [&] { asio::post(reactor.io, [link] { link->abort("the call was given up"); }); });
@@ -21,11 +22,28 @@ asio::awaitable<void> dial_link(Reactor& reactor, Address address, std::string l
     promise.set_exception(std::make_exception_ptr(Unreachable(address.text(), cause)));
   });
   try {
-    co_await link->open_as_client(address, std::move(label));
-    if (!expired) promise.set_value(Connection(link));
+    Link::Greeting greeting{std::move(label), std::same_as<Result, Channel>};
+    Link::Opened opened = co_await link->open_as_client(address, std::move(greeting));
+    if (expired) co_return;
+    if constexpr (std::same_as<Result, Channel>) {
+      promise.set_value(std::move(opened.channel).value());
+    } else {
+      promise.set_value(Connection(link));
+    }
   } catch (const std::exception&) {
     if (!expired) promise.set_exception(std::current_exception());
   }
+}
+
+template <typename Result>
+std::future<Result> start_dial(Reactor& reactor, const Address& address, std::string label,
+                               std::stop_token stop) {
+  std::promise<Result> promise;
+  auto future = promise.get_future();
+  asio::co_spawn(reactor.io,
+                 dial_link(reactor, address, std::move(label), std::move(stop), std::move(promise)),
+                 asio::detached);
+  return future;
 }
 
 asio::awaitable<bool> knock_on(Reactor& reactor, Address address, Seconds patience) {
@@ -42,20 +60,19 @@ asio::awaitable<bool> knock_on(Reactor& reactor, Address address, Seconds patien
 }  // namespace
 
 Network::Network(const ClusterKey& key, NetworkOptions options)
-    : reactor_(std::make_unique<Reactor>(key, options)) {}
+    : reactor_(std::make_unique<Reactor>(key, std::move(options))) {}
 
 // The thread ends once every closed link has sent what it had queued.
 Network::~Network() { reactor_->keep_running.reset(); }
 
 std::future<Connection> Network::dial(const Address& address, std::string label,
                                       std::stop_token stop) {
-  std::promise<Connection> promise;
-  auto future = promise.get_future();
-  asio::co_spawn(
-      reactor_->io,
-      dial_link(*reactor_, address, std::move(label), std::move(stop), std::move(promise)),
-      asio::detached);
-  return future;
+  return start_dial<Connection>(*reactor_, address, std::move(label), std::move(stop));
+}
+
+std::future<Channel> Network::dial_channel(const Address& address, std::string label,
+                                           std::stop_token stop) {
+  return start_dial<Channel>(*reactor_, address, std::move(label), std::move(stop));
 }
 
 std::future<bool> Network::knock(const Address& address, Seconds patience) {
@@ -63,6 +80,10 @@ std::future<bool> Network::knock(const Address& address, Seconds patience) {
 }
 
 Seconds Network::timeout() const { return reactor_->options.timeout; }
+
+const DeviceLibrary* Network::device_library() const {
+  return reactor_->options.device_library.get();
+}
 
 Connection::~Connection() {
   if (link_) link_->close();

@@ -6,10 +6,13 @@
 #include <string>
 
 #include "base/address.hpp"
+#include "transport/channel.hpp"
 #include "transport/cluster_key.hpp"
 #include "transport/connection.hpp"
 
 namespace baton {
+
+class DeviceLibrary;
 
 struct NetworkOptions {
   // How long connecting may take, and how long a connected peer may stay silent.
@@ -17,6 +20,9 @@ struct NetworkOptions {
 
   // The version this side announces. Only a test of the other side would change it.
   std::uint16_t announced_version = protocol_version;
+
+  // Lets process groups work on GPUs' memory; see nccl_library().
+  std::shared_ptr<const DeviceLibrary> device_library;
 };
 
 struct Reactor;
@@ -36,11 +42,16 @@ class Network {
   std::future<Connection> dial(const Address& address, std::string label = {},
                                std::stop_token stop = {});
 
+  // Likewise, for Listener::claim_channel().
+  std::future<Channel> dial_channel(const Address& address, std::string label,
+                                    std::stop_token stop = {});
+
   // Whether a baton listens there, found without sending it a byte: a printer, which may have the
   // same port, would print a handshake. False after `patience`.
   std::future<bool> knock(const Address& address, Seconds patience);
 
   Seconds timeout() const;
+  const DeviceLibrary* device_library() const;
 
  private:
   friend class Listener;

@@ -1,2 +1,2 @@
-baton_test(transport SOURCES connection_test.cpp key_test.cpp process_group_test.cpp
+baton_test(transport SOURCES connection_test.cpp key_test.cpp
            LIBRARIES baton::transport OpenSSL::SSL)

@@ -1,0 +1,22 @@
+add_library(baton_collectives_suite OBJECT collectives_test.cpp)
+baton_compile_options(baton_collectives_suite)
+target_compile_options(baton_collectives_suite PRIVATE -O1)
+target_link_libraries(baton_collectives_suite PUBLIC baton::transport doctest::doctest)
+
+baton_program(last_rank last_rank.cpp)
+target_link_libraries(last_rank PRIVATE baton::transport)
+baton_test(collectives_tcp SOURCES tcp_test.cpp LIBRARIES baton_collectives_suite)
+target_compile_definitions(test_collectives_tcp PRIVATE BATON_LAST_RANK="$<TARGET_FILE:last_rank>")
+add_dependencies(test_collectives_tcp last_rank)
+
+if(NOT BATON_NCCL_FOUND)
+  add_test(NAME collectives_nccl COMMAND sh -c "echo CUDA or NCCL was not found; exit 77")
+  set_tests_properties(collectives_nccl PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+baton_test(collectives_nccl SOURCES nccl_test.cpp LIBRARIES baton_collectives_suite baton::nccl)
+baton_test(collectives_simulated_nccl SOURCES nccl_test.cpp simulated_cuda.cpp
+           LIBRARIES baton_collectives_suite baton::nccl)
+foreach(test test_collectives_nccl test_collectives_simulated_nccl)
+  target_include_directories(${test} SYSTEM PRIVATE ${BATON_NCCL_INCLUDES})
+endforeach()
