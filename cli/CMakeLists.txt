@@ -6,6 +6,10 @@ baton_program(baton bench.cpp cache.cpp chat.cpp console.cpp demo.cpp import.cpp
 target_link_libraries(baton PRIVATE baton::api baton::launch CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 target_compile_definitions(baton PRIVATE BATON_VERSION="${PROJECT_VERSION}")
+if(BATON_NCCL)
+  target_link_libraries(baton PRIVATE baton::nccl)
+  set_source_files_properties(worker.cpp PROPERTIES COMPILE_DEFINITIONS BATON_WITH_NCCL)
+endif()
 target_compile_options(baton PRIVATE -O0) # nothing here is hot, and CLI11 is slow to optimise
 
 file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")

@@ -4,6 +4,7 @@
 #include "cli/setup.hpp"
 #include "planner/cluster_file.hpp"
 #include "runtime/launch/discovery.hpp"
+#include "runtime/launch/local_gpus.hpp"
 #include "runtime/launch/slurm.hpp"
 #include "runtime/pipeline/retired_nodes.hpp"
 
@@ -55,6 +56,7 @@ Cluster read_named_nodes(const std::string& path) {
       read_cluster_file(path, is_in_slurm_job() ? NodeList::optional : NodeList::required);
   for (const std::string& note : cluster.notes) say("note: " + note);
   takes_slurm_nodes(cluster) ? add_slurm_nodes(cluster) : add_ssh_hosts(cluster, say_left_out);
+  add_node_for_each_gpu(cluster, local_gpus());
   mark_retirements(cluster);
   return cluster;
 }

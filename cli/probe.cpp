@@ -49,11 +49,16 @@ std::string caps_json(std::span<const Address> addresses, std::span<const NodeCa
   for (const NodeCaps& caps : all_caps) {
     Json devices = Json::array();
     for (const DeviceCaps& device : caps.devices) devices.push_back(device_json(device));
+    Json device_links = Json::array();
+    for (const auto& [from, to, path, rate] : caps.device_links)
+      device_links.push_back(
+          {{"from", from}, {"to", to}, {"path", path}, {"bytes_per_second", rate}});
     nodes.push_back({{"addr", addresses[nodes.size()].text()},
                      {"assumed", caps.assumed},
                      {"ram_available_bytes", caps.ram_available_bytes},
                      {"threads", caps.threads},
                      {"devices", devices},
+                     {"device_links", device_links},
                      {"disk_free_bytes", caps.disk_free_bytes},
                      {"disk_bytes_per_second", caps.disk_bytes_per_second},
                      {"links", links_json(addresses, caps)}});
@@ -79,7 +84,8 @@ void probe_command(const ProbeCommandOptions& options) {
                .measure();
   }
   print(options.json ? caps_json(addresses, caps)
-                     : caps_table(addresses, caps) + links_table(addresses, caps));
+                     : caps_table(addresses, caps) + device_links_table(addresses, caps) +
+                           links_table(addresses, caps));
 }
 
 }  // namespace

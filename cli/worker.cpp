@@ -5,10 +5,13 @@
 #include <csignal>
 #include <iostream>
 
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "probe/host.hpp"
 #include "runtime/pipeline/local_worker.hpp"
+#include "runtime/rpc/driver.hpp"
+#include "transport/device_library.hpp"
 
 namespace baton::cli {
 namespace {
@@ -17,7 +20,9 @@ struct WorkerCommandOptions {
   std::string listen = default_worker_address;
   std::optional<int> threads;
   std::string cache_dir;
+  std::string phase;
   bool attached = false;
+  bool drives_rpc = false;
   bool key_from_stdin = false;
 };
 
@@ -46,10 +51,40 @@ ClusterKey key_from_stdin() {
   return ClusterKey::parse(line, "the first line of standard input");
 }
 
+// A copy that was sent over ssh is run by its own loader, whose arguments come before the
+// program's.
+std::vector<std::string> rpc_driver_command() {
+  const std::string line = read_file("/proc/self/cmdline", megabyte);
+  std::vector<std::string> command;
+  for (const std::string_view word : split(line, '\0')) {
+    if (word == "worker" && !command.empty()) break;
+    command.emplace_back(word);
+  }
+  command.front() = std::filesystem::read_symlink("/proc/self/exe");
+  command.insert(command.end(), {"worker", "--drive-rpc"});
+  return command;
+}
+
+NetworkOptions network_options() {
+#ifdef BATON_WITH_NCCL
+  return {.device_library = nccl_library()};
+#else
+  return {};
+#endif
+}
+
 void worker_command(const WorkerCommandOptions& options) {
+  if (options.drives_rpc) {
+    std::signal(SIGINT, SIG_IGN);
+    drive_rpc();
+  }
   const Address listen = Address::parse_listen(options.listen);
-  WorkerOptions settings{
-      .threads = options.threads, .cache_dir = options.cache_dir, .attached = options.attached};
+  WorkerOptions settings{.threads = options.threads,
+                         .cache_dir = options.cache_dir,
+                         .attached = options.attached,
+                         .rpc_driver = rpc_driver_command()};
+  if (!options.phase.empty())
+    settings.phase = options.phase == "prefill" ? Phase::prefill : Phase::decode;
   sigset_t endings;
   sigemptyset(&endings);
   sigaddset(&endings, SIGTERM);
@@ -65,7 +100,7 @@ void worker_command(const WorkerCommandOptions& options) {
 
   return_large_blocks_at_once();
   const ClusterKey key = options.key_from_stdin ? key_from_stdin() : ClusterKey::load_or_create();
-  Network network(key);
+  Network network(key, network_options());
   Worker worker(network, listen, settings);
   print(fmt::format("{}{}\n", listening_prefix, worker.address().text()));
   settings.log(
@@ -86,6 +121,9 @@ void add_worker(CLI::App& app) {
   command.add_option("--threads", options.threads, "Compute threads; by default the cores")
       ->check(CLI::Range(1, 512));
   command.add_option("--cache-dir", options.cache_dir, "Where the weights that it is sent go");
+  command.add_option("--phase", options.phase, "Its pool, unless the cluster file gives one")
+      ->check(CLI::IsMember({"prefill", "decode"}));
+  command.add_flag("--drive-rpc", options.drives_rpc)->group("");  // hidden: a worker starts these
   command.add_flag("--key-from-stdin", options.key_from_stdin, "Read the cluster key there");
   command.add_flag("--attached", options.attached, "Log nothing, and end when standard input does");
 }

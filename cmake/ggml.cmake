@@ -33,6 +33,8 @@ function(baton_build_ggml)
       -DGGML_BUILD_TESTS=OFF
       -DGGML_BUILD_EXAMPLES=OFF
       -DGGML_LLAMAFILE=ON
+      -DGGML_RPC=ON
+      -DGGML_RPC_RDMA=OFF
       -DGGML_OPENMP=OFF # OpenMP's threads keep spinning after a step, on the next stage's cores
       -DGGML_CUDA=${BATON_CUDA}
       -DGGML_CUDA_GRAPHS=${BATON_CUDA}

@@ -49,6 +49,16 @@ struct CacheShape {
   // It cannot go back further than rollback_reach.
   bool forgets() const { return kind == CacheKind::windowed || state_bytes > 0; }
 
+  // With `own` of every `of` heads. All heads read a latent, so that stays whole.
+  CacheShape with_heads(std::int64_t own, std::int64_t of) const {
+    CacheShape part = *this;
+    if (kind == CacheKind::latent) return part;
+    part.key_width = key_width * own / of;
+    part.value_width = value_width * own / of;
+    part.stated_token_bytes = stated_token_bytes * own / of;
+    return part;
+  }
+
   // One token's keys and values.
   Bytes token_bytes(TensorType cache_type) const;
 

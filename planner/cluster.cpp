@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "planner/blocks.hpp"
+#include "planner/device_choice.hpp"
 
 namespace baton {
+
+bool Node::drives_rpc() const { return !DeviceChoice::parse(device).rpc_devices().empty(); }
 
 std::size_t Cluster::index_of(const Address& address) const {
   const auto found =
@@ -14,6 +17,21 @@ std::size_t Cluster::index_of(const Address& address) const {
   for (const Node& node : nodes) known += (known.empty() ? "" : ", ") + node.address.text();
   throw InputError("the cluster has no node {}; it has {}", address.text(),
                    known.empty() ? "none" : known);
+}
+
+std::vector<std::size_t> group_of(const Cluster& cluster, std::size_t node) {
+  const Node& own = cluster.nodes[node];
+  if (own.group.empty() || own.role != NodeRole::active) return {node};
+  std::vector<std::size_t> members;
+  for (std::size_t i = 0; i < cluster.nodes.size(); ++i) {
+    const Node& other = cluster.nodes[i];
+    if (other.role == NodeRole::active && other.group == own.group) members.push_back(i);
+  }
+  return members;
+}
+
+bool heads_a_stage(const Cluster& cluster, std::size_t node) {
+  return cluster.nodes[node].role == NodeRole::active && group_of(cluster, node).front() == node;
 }
 
 Workload workload_for(const Cluster& cluster, const TensorIndex& index) {
@@ -45,6 +63,8 @@ void drain(Cluster& cluster, std::size_t node, std::optional<std::size_t> succes
     promoted.role = NodeRole::active;
     promoted.standby_for.reset();
     promoted.layers = leaving.layers;
+    promoted.group = leaving.group;
+    promoted.phase = leaving.phase;
     heir = promoted.address;
   }
   for (Node& other : cluster.nodes) {

@@ -22,7 +22,9 @@ namespace baton {
 enum class Policy { automatic, ram_balanced, throughput, manual };
 enum class Objective { latency, throughput, memory };
 enum class OnUnknownCache { fail, assume, ignore };
-enum class NodeRole { active, standby, draining };
+// No file gives the last: such a node keeps its part of its machine while the other pool is
+// planned.
+enum class NodeRole { active, standby, draining, in_other_pool };
 enum class HopPrecision { f32, f16, bf16 };
 
 inline constexpr Seconds least_failure_timeout{0.2};
@@ -50,6 +52,10 @@ struct Node {
   std::vector<Address> aliases;  // at which discovery also found its worker
   bool is_discovered = false;
 
+  std::string group;  // active nodes with the same one share a stage; empty for none
+  Phase phase = Phase::unset;
+
+  bool drives_rpc() const;
   bool is_at(const Address& some) const {
     return address == some || std::ranges::count(aliases, some) > 0;
   }
@@ -81,6 +87,8 @@ struct Cluster {
   // RAM left free on each machine. By default a tenth of what is available, and at most 1 GB.
   std::optional<Bytes> reserve_ram;
   Policy policy = Policy::automatic;
+  bool forms_groups = true;  // besides those that the nodes name
+  bool nccl_between_machines = false;
   std::optional<Objective> optimize;  // by default latency for one stream, else throughput
   std::optional<double> hop_seconds;
   std::optional<Bytes> cache_bytes_per_layer_token;
@@ -95,10 +103,20 @@ struct Cluster {
   std::size_t index_of(const Address& address) const;
 };
 
+inline bool has_active_node(const Cluster& cluster) {
+  return std::ranges::count(cluster.nodes, NodeRole::active, &Node::role) > 0;
+}
+
+// The active nodes that share a stage with this one, in the file's order, or else the node alone.
+std::vector<std::size_t> group_of(const Cluster& cluster, std::size_t node);
+
+// An active node that is alone, or the first of its group. It stands for the group in the search.
+bool heads_a_stage(const Cluster& cluster, std::size_t node);
+
 // The cluster's workload, made consistent with itself and with this model.
 Workload workload_for(const Cluster& cluster, const TensorIndex& index);
 
-// Marks a node as draining. `successor`, if given, takes over its pin and its other standbys;
+// Marks a node as draining. `successor`, if given, takes over its pin, group and other standbys;
 // without one, those standbys are free to back any stage.
 void drain(Cluster& cluster, std::size_t node, std::optional<std::size_t> successor);
 

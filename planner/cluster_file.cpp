@@ -10,6 +10,7 @@
 #include "planner/blocks.hpp"
 #include "planner/device_choice.hpp"
 #include "planner/requantise.hpp"
+#include "planner/share.hpp"
 #include "planner/toml_section.hpp"
 
 namespace baton {
@@ -24,7 +25,7 @@ const std::vector<TomlSection::Keys> schema{
     {"",
      {"model", "seq", "gen", "rng_seed", "reserve_ram_gb", "experts_used", "failure_timeout_secs",
       "placement", "node", "discover"}},
-    {"placement", {"policy", "objective"}},
+    {"placement", {"policy", "groups", "nccl", "objective"}},
     {"placement.objective",
      {"optimize", "context", "streams", "kv_dtype", "kv_bytes_per_layer_token", "on_unknown_kv",
       "hop_secs", "precision_ladder"}},
@@ -134,14 +135,18 @@ void read_assumed(Node& node, const TomlSection& section) {
   const std::vector<std::string> asked = DeviceChoice::parse(node.device).gpus;
   const bool named = !asked.empty() && asked.front() != "gpu";
   const std::string back_end(named ? split(asked.front(), ':').front() : "cuda");
+  const auto name_of = [&](std::size_t place) {
+    const bool is_served = place < asked.size() && is_rpc_device(asked[place]);
+    return is_served ? asked[place]
+                     : fmt::format("{}:{}", back_end == "rpc" ? "gpu" : back_end, place);
+  };
   for (const TomlSection& gpu : section.tables("gpu")) {
     const auto vram = gigabytes(gpu, "vram_gb");
     if (!vram) gpu.refuse("vram_gb", "[[node.assume.gpu]] needs vram_gb");
-    caps.devices.push_back(
-        read_assumed_device(gpu, {.name = fmt::format("{}:{}", back_end, caps.devices.size() - 1),
-                                  .free_bytes = *vram,
-                                  .gflops = 10'000,
-                                  .memory_bytes_per_second = 300e9}));
+    caps.devices.push_back(read_assumed_device(gpu, {.name = name_of(caps.devices.size() - 1),
+                                                     .free_bytes = *vram,
+                                                     .gflops = 10'000,
+                                                     .memory_bytes_per_second = 300e9}));
   }
 
   const auto disk_rate = section.number("disk_mb_per_s", 0, max_rate);
@@ -168,15 +173,46 @@ HopPrecision read_hop_precision(Cluster& cluster, const TomlSection& section) {
 }
 
 void note_idle_node_keys(Cluster& cluster, const TomlSection& section) {
-  if (section.has("group")) note(cluster, "group has no effect: each node gets a stage of its own");
-  if (section.choice("phase", {"prefill", "decode"})) {
-    note(cluster, "phase has no effect: every node runs both prefill and decode");
-  }
   if (section.integer("rng_seed", 0, max_seed)) {
     note(cluster, "a node's rng_seed has no effect: sampling uses the top-level one");
   }
   if (section.choice("kv_cache", {"device", "host", "none"}).value_or(0) != 0) {
     note(cluster, "kv_cache has no effect: each layer's cache stays on that layer's device");
+  }
+}
+
+void read_group(Cluster& cluster, Node& node, const TomlSection& section) {
+  if (!section.has("group")) return;
+  node.group = trim(section.label("group"));
+  if (node.group.empty() ||
+      std::ranges::any_of(node.group, [](unsigned char c) { return c < ' '; }))
+    section.refuse("group", R"(expected a name such as "a", or a number)");
+  if (node.drives_rpc())
+    section.refuse("group", "a node that drives an RPC server cannot be in one");
+  if (node.role != NodeRole::standby) return;
+  note(cluster, "a standby's group has no effect: it mirrors the node it backs");
+  node.group.clear();
+}
+
+// What one member says of `layers` or `phase` holds for all.
+void settle_group(Cluster& cluster, std::size_t node, const TomlSection& section) {
+  Node& own = cluster.nodes[node];
+  if (own.standby_for && own.drives_rpc() &&
+      !cluster.nodes[cluster.index_of(*own.standby_for)].group.empty())
+    section.refuse("standby_for", "a node that drives an RPC server cannot back a group's member");
+  if (own.group.empty()) return;
+  int size = 0;
+  for (Node& other : cluster.nodes) {
+    if (other.group != own.group) continue;
+    const std::string name = other.address.text();
+    if (++size > max_group_size)
+      section.refuse("group", fmt::format("a group may have at most {} nodes", max_group_size));
+    if (own.layers && other.layers && own.layers != other.layers)
+      section.refuse("layers", fmt::format("{} is in its group, and has others", name));
+    if (own.phase != Phase::unset && other.phase != Phase::unset && own.phase != other.phase)
+      section.refuse("phase", fmt::format("{} is in its group, and has the other", name));
+    if (own.layers) other.layers = own.layers;
+    if (own.phase != Phase::unset) other.phase = own.phase;
   }
 }
 
@@ -204,6 +240,9 @@ Node read_node(Cluster& cluster, const TomlSection& section) {
     note(cluster, "a standby's layers have no effect: it mirrors the node it backs");
     node.layers.reset();
   }
+  read_group(cluster, node, section);
+  if (const auto phase = section.choice("phase", {"prefill", "decode"}))
+    node.phase = *phase == 0 ? Phase::prefill : Phase::decode;
   if (const auto assumed = section.table("assume")) read_assumed(node, *assumed);
   note_idle_node_keys(cluster, section);
   return node;
@@ -230,6 +269,7 @@ void read_nodes(Cluster& cluster, const TomlSection& top) {
         throw InputError("that is a standby too");
       return backed;
     });
+    settle_group(cluster, i, sections[i]);
   }
 }
 
@@ -285,6 +325,8 @@ Cluster read_cluster_file(const std::filesystem::path& path, NodeList nodes) {
     cluster.policy =
         choose<Policy>(*placement, "policy", {"auto", "ram_balanced", "throughput", "manual"})
             .value_or(Policy::automatic);
+    cluster.forms_groups = placement->choice("groups", {"auto", "named"}).value_or(0) == 0;
+    cluster.nccl_between_machines = placement->choice("nccl", {"local", "network"}) == 1;
     if (const auto objective = placement->table("objective")) read_objective(cluster, *objective);
   }
   if (const auto discover = top.table("discover")) read_discovery(cluster, *discover);

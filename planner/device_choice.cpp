@@ -17,6 +17,7 @@ constexpr auto back_ends = std::to_array<std::string_view>(
 
 std::string gpu_name(std::string_view written) {
   if (written == "gpu") return "gpu";
+  if (is_rpc_device(written) || written == "rpc") return RpcDevice::parse(written).name();
   const std::size_t colon = written.find(':');
   const std::string_view back_end = written.substr(0, colon);
   const auto number =
@@ -29,6 +30,23 @@ std::string gpu_name(std::string_view written) {
 }
 
 }  // namespace
+
+RpcDevice RpcDevice::parse(std::string_view name) {
+  if (name.find('[') != name.npos) throw InputError("ggml reaches RPC servers over IPv4 only");
+  const std::vector<std::string_view> parts = split(name, ':');
+  const auto index = parse_number<unsigned>(parts.size() == 4 ? trim(parts[3]) : "0");
+  if (parts.size() < 3 || parts.size() > 4 || !index)
+    throw InputError("'{}' is not rpc:HOST:PORT or rpc:HOST:PORT:INDEX", name);
+  return {Address::parse(fmt::format("{}:{}", parts[1], parts[2])), *index};
+}
+
+std::string RpcDevice::name() const { return fmt::format("rpc:{}:{}", server.text(), index); }
+
+std::vector<std::string> DeviceChoice::rpc_devices() const {
+  std::vector<std::string> names;
+  std::ranges::copy_if(gpus, std::back_inserter(names), is_rpc_device);
+  return names;
+}
 
 DeviceChoice DeviceChoice::parse(std::string_view setting) {
   std::string text = lower_case(trim(setting));

@@ -15,7 +15,7 @@ constexpr Bytes unlimited = std::numeric_limits<Bytes>::max();
 constexpr double unmeasured_disk_bytes_per_second = 500e6;  // a SATA SSD
 
 bool is_usable_gpu(const DeviceCaps& device) {
-  return device.name != "cpu" && device.unusable.empty();
+  return device.name != "cpu" && !is_rpc_device(device.name) && device.unusable.empty();
 }
 
 const DeviceCaps& require_device(const Node& node, const NodeCaps& caps, std::string_view name) {
@@ -76,7 +76,10 @@ std::vector<DeviceCaps> chosen_gpus(const Node& node, const NodeCaps& caps,
   }
   std::vector<DeviceCaps> gpus;
   for (const std::string& name : std::set(names.begin(), names.end())) {
-    gpus.push_back(require_device(node, caps, name));
+    const DeviceCaps& gpu = require_device(node, caps, name);
+    const bool is_counted =
+        !gpu.bus_id.empty() && std::ranges::count(gpus, gpu.bus_id, &DeviceCaps::bus_id) > 0;
+    if (!is_counted) gpus.push_back(gpu);
   }
   if (gpus.size() > max_gpus) {
     throw InputError("node {} names more than the limit of {} GPUs", node.address.text(), max_gpus);
@@ -97,6 +100,7 @@ Host with_devices(const Node& node, const NodeCaps& caps,
   for (DeviceCaps& gpu : chosen_gpus(node, caps, named_on_machine)) {
     host.gpus.push_back({std::move(gpu)});
   }
+  host.speed_in_company = caps.speed_in_company;
   host.threads = std::max(1, caps.threads);
   host.disk_rate_assumed = !(caps.disk_bytes_per_second > 0);
   host.disk_bytes_per_second =
@@ -130,6 +134,12 @@ Bytes ram_after_reserve(const Cluster& cluster, Bytes available) {
 
 }  // namespace
 
+std::string card_of(const Host& host, const DeviceCaps& gpu) {
+  const bool is_remote = gpu.bus_id.empty() && is_rpc_device(gpu.name) &&
+                         !RpcDevice::parse(gpu.name).server.is_loopback();
+  return is_remote ? gpu.name : host.machine + ' ' + (gpu.bus_id.empty() ? gpu.name : gpu.bus_id);
+}
+
 std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> caps) {
   BATON_ASSERT(caps.size() == cluster.nodes.size());
   const auto machine_of = [&](std::size_t i) {
@@ -150,11 +160,12 @@ std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> cap
     const std::string machine = machine_of(i);
     Host& host = hosts[i] = with_devices(node, caps[i], named_gpus[machine]);
 
+    host.machine = machine;
     claims[{machine, "ram"}].push_back({&host.ram_budget,
                                         ram_after_reserve(cluster, caps[i].ram_available_bytes),
                                         node.max_ram.value_or(unlimited)});
     for (auto& [gpu, budget] : host.gpus) {
-      claims[{machine, gpu.name}].push_back({&budget, gpu.free_bytes});
+      claims[{"", card_of(host, gpu)}].push_back({&budget, gpu.free_bytes});
     }
     host.is_sent_weights = caps[i].is_sent_weights;
     if (caps[i].has_checkpoint) {

@@ -27,9 +27,14 @@ struct Host {
   bool is_sent_weights = false;  // they all count against that, paged or not
   double disk_bytes_per_second = 0;
   bool disk_rate_assumed = false;
+  std::string machine;  // equal for the nodes that share one
+  double speed_in_company = 1;
 
   bool has_unified_gpu() const { return !gpus.empty() && gpus.front().caps.shares_ram; }
 };
+
+// The same for one GPU, whichever node and back end reach it.
+std::string card_of(const Host& host, const DeviceCaps& gpu);
 
 // One for each node; a draining node's is empty. Throws InputError if a node lacks its device or
 // cannot use it.

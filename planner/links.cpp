@@ -47,6 +47,38 @@ Timing Links::between(std::size_t from, std::size_t to) const {
   return busy_between(from, to) + Timing::rounded(delay, delay);
 }
 
+bool Links::is_known(std::size_t from, std::size_t to) const {
+  return (to < caps_[from].links.size() && caps_[from].links[to]) ||
+         (cluster_.nodes[from].link_delay_seconds && cluster_.nodes[to].link_delay_seconds);
+}
+
+LinkCaps Links::among(std::span<const std::size_t> nodes) const {
+  LinkCaps worst{0, infinite};
+  for (const std::size_t from : nodes) {
+    for (const std::size_t to : nodes) {
+      const LinkCaps one = from != to ? link(from, to) : worst;
+      worst = {std::max(worst.delay_seconds, one.delay_seconds),
+               std::min(worst.bytes_per_second, one.bytes_per_second)};
+    }
+  }
+  return worst;
+}
+
+Timing Links::to_sum(std::span<const std::size_t> nodes) const {
+  constexpr double most_direct_bytes = 256 << 10;  // as the transport chooses
+  const LinkCaps worst = among(nodes);
+  const auto size = static_cast<double>(nodes.size());
+  const auto seconds = [&](double tokens) {
+    const double bytes = tokens * model_.width * sizeof(float);
+    if ((size - 1) * bytes <= most_direct_bytes)
+      return worst.delay_seconds + (size - 1) * bytes / worst.bytes_per_second;
+    return 2 * (size - 1) * (worst.delay_seconds + bytes / size / worst.bytes_per_second);
+  };
+  const double steps = workload_.prompt_steps();
+  return Timing::rounded(seconds(workload_.decode_batch),
+                         steps * seconds(workload_.prompt_tokens / steps));
+}
+
 Timing Links::to_coordinator(std::size_t node) const {
   const Node& end = cluster_.nodes[node];
   LinkCaps link = end.address.is_loopback() ? within_machine : gigabit_ethernet;

@@ -26,6 +26,15 @@ class Links {
   // The link as measured, or as the cluster file states it.
   LinkCaps link(std::size_t from, std::size_t to) const;
 
+  // False if its delay is only a guess.
+  bool is_known(std::size_t from, std::size_t to) const;
+
+  // The worst delay and the worst rate between any two of them.
+  LinkCaps among(std::span<const std::size_t> nodes) const;
+
+  // One all-reduce of a step's hidden states. Infinite if any two cannot reach each other.
+  Timing to_sum(std::span<const std::size_t> nodes) const;
+
   // Token ids between the coordinator and a node, in either direction.
   Timing to_coordinator(std::size_t node) const;
 

@@ -1,6 +1,7 @@
 #include "planner/links_table.hpp"
 
 #include "planner/text_table.hpp"
+#include "planner/wording.hpp"
 
 namespace baton {
 
@@ -21,6 +22,19 @@ std::string links_table(std::span<const Address> addresses, std::span<const Node
         cells.push_back(fmt::format("{:.0f}", link->bytes_per_second * 8e-6));
       }
       table.add_row(std::move(cells));
+    }
+  }
+  return any ? '\n' + table.text() : "";
+}
+
+std::string device_links_table(std::span<const Address> addresses, std::span<const NodeCaps> caps) {
+  TextTable table({{"NODE"}, {"FROM"}, {"TO"}, {"COPIES", TextTable::Align::right}, {"PATH"}});
+  bool any = false;
+  for (std::size_t node = 0; node < caps.size(); ++node) {
+    for (const auto& [from, to, path, rate] : caps[node].device_links) {
+      any = true;
+      table.add_row({addresses[node].text(), printable(from), printable(to),
+                     format_bytes(rate) + "/s", printable(path)});
     }
   }
   return any ? '\n' + table.text() : "";

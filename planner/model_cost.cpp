@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "planner/blocks.hpp"
+#include "planner/requantise.hpp"
 
 namespace baton {
 namespace {
@@ -192,7 +193,70 @@ CacheShape settle_cache(const std::optional<CacheShape>& known, std::size_t laye
       layer);
 }
 
+void price_parts(ModelCost& model, const Blocks& blocks, const Cuts& cuts) {
+  const auto add = [&](const Block& block, const auto& part_for) {
+    for (const auto& [name, tensor] : block.tensors) {
+      const auto cut = cuts.find(tensor->name);
+      if (cut == cuts.end()) continue;
+      PartCost& part = part_for(name, cut->second.part);
+      part = {cut->second.units, part.bytes + tensor->bytes(),
+              part.column_bytes + (cut->second.axis == 0 ? tensor->bytes() : 0)};
+    }
+  };
+  for (std::size_t i = 0; i < blocks.layers.size(); ++i) {
+    add(blocks.layers[i], [&](std::string_view, Part part) -> PartCost& {
+      return model.layers[i].parts.at(static_cast<std::size_t>(part));
+    });
+  }
+  add(blocks.outside, [&](std::string_view name, Part) -> PartCost& {
+    return name.starts_with("output") ? model.head_matrix : model.tables;
+  });
+  if (model.tied_bytes > 0 && model.tables.bytes > 0)
+    model.head_matrix = {model.tables.units, model.tied_bytes};
+}
+
+double fraction_of(const Share& share, const PartCost& part) {
+  return 1.0 * share.of(part.units).size() / part.units;
+}
+
+// Of bytes that divide as `part` does.
+Bytes others_bytes(const Share& share, const PartCost& part, Bytes bytes) {
+  return bytes / part.units * (part.units - share.of(part.units).size());
+}
+
+void keep_share(LayerCost& layer, const Share& share) {
+  const Bytes whole_dense_bytes = layer.dense_bytes;
+  for (const Part which : {Part::heads, Part::columns, Part::shared_columns}) {
+    const PartCost& part = layer.part(which);
+    layer.dense_bytes -= others_bytes(share, part, part.bytes);
+    layer.skipped_bytes += others_bytes(share, part, part.column_bytes);
+  }
+  if (whole_dense_bytes > 0) layer.dense_flops *= 1.0 * layer.dense_bytes / whole_dense_bytes;
+  const PartCost& experts = layer.part(Part::experts);
+  layer.expert_share = fraction_of(share, experts);
+  layer.expert_bytes -= others_bytes(share, experts, experts.bytes);
+  layer.expert_flops *= layer.expert_share;
+  for (auto* products : {&layer.kernels.dense, &layer.kernels.routed}) {
+    for (LayerKernels::Product& product : *products)
+      product.copies *= product.part ? fraction_of(share, layer.part(*product.part)) : 1;
+  }
+  const std::int64_t heads = layer.part(Part::heads).units;
+  layer.head_share = fraction_of(share, layer.part(Part::heads));
+  layer.cache = layer.cache.with_heads(share.of(heads).size(), heads);
+}
+
 }  // namespace
+
+ModelCost share_of(ModelCost model, const Share& share) {
+  for (LayerCost& layer : model.layers) keep_share(layer, share);
+  model.members = share.members();
+  model.vocabulary_share = fraction_of(share, model.head_matrix);
+  model.embedding_bytes -= others_bytes(share, model.tables, model.tables.bytes);
+  model.head_bytes -= others_bytes(share, model.head_matrix, model.head_matrix.bytes);
+  model.tied_bytes -= others_bytes(share, model.head_matrix, model.tied_bytes);
+  model.head_flops *= model.vocabulary_share;
+  return model;
+}
 
 Bytes ModelCost::weight_bytes(LayerRange range) const {
   Bytes bytes = shared_bytes;
@@ -208,14 +272,17 @@ Bytes ModelCost::checkpoint_bytes() const {
   return weight_bytes({0, layer_count()}) + unused_bytes;
 }
 
-ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
+ModelCost price_model(const TensorIndex& stored, const Cluster& cluster,
+                      std::optional<TensorType> rung) {
+  const TensorIndex converted = rung ? requantised(stored, *rung) : TensorIndex{};
+  const TensorIndex& index = rung ? converted : stored;
   const Blocks blocks = group_blocks(index);
   if (blocks.layers.empty()) {
     throw InputError(
         "the model has no layers: none of its {} tensors is named 'blk.N.*' or 'model.layers.N.*'",
         index.tensors.size());
   }
-  ModelCost model;
+  ModelCost model{.requantised_to = rung};
   model.name = index.metadata.get_or<std::string>(
       "general.name", index.metadata.get_or<std::string>("general.architecture", ""));
   model.tensor_count = index.tensors.size();
@@ -231,7 +298,9 @@ ModelCost price_model(const TensorIndex& index, const Cluster& cluster) {
     model.layers.push_back(price_layer(blocks.layers[i], model.experts_used));
     model.layers.back().cache = settle_cache(caches[i], i, model.width, cluster);
   }
-  list_kernels(model, blocks, index.metadata);
+  const Cuts cuts = cuts_of(stored, rung);
+  price_parts(model, blocks, cuts);
+  list_kernels(model, blocks, index.metadata, cuts);
   const auto unknown = std::ranges::count_if(caches, [](const auto& cache) { return !cache; });
   if (unknown > 0 && !cluster.cache_bytes_per_layer_token) {
     const bool ignored = cluster.on_unknown_cache == OnUnknownCache::ignore;

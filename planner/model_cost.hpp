@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -9,9 +10,17 @@
 #include "planner/cluster.hpp"
 #include "planner/layer_range.hpp"
 #include "planner/model_kernels.hpp"
+#include "planner/share.hpp"
 #include "planner/tensor_index.hpp"
 
 namespace baton {
+
+// What a group may divide of one Part.
+struct PartCost {
+  std::int64_t units = 1;
+  Bytes bytes = 0;
+  Bytes column_bytes = 0;  // of those, in matrices whose every row is cut
+};
 
 struct LayerCost {
   Bytes dense_bytes = 0;       // weights that every token reads
@@ -21,6 +30,14 @@ struct LayerCost {
   double expert_flops = 0;     // for one token, in the experts it uses
   CacheShape cache;
   LayerKernels kernels;
+  std::array<PartCost, 4> parts;  // by Part
+
+  // These three differ in a group member's share of the model.
+  double head_share = 1;
+  double expert_share = 1;
+  Bytes skipped_bytes = 0;  // that lie between its weights in the file, and are sent with them
+
+  const PartCost& part(Part which) const { return parts.at(static_cast<std::size_t>(which)); }
 };
 
 // A checkpoint as placement sees it. Each tensor counts in one place, and a tied table in two.
@@ -38,6 +55,11 @@ struct ModelCost {
   std::size_t tensor_count = 0;
   double head_flops = 0;
   std::optional<Kernel> head_kernel;
+  // The look-up tables and the head's matrix, which a group divides by vocabulary.
+  PartCost tables;
+  PartCost head_matrix;
+  double vocabulary_share = 1;
+  int members = 1;  // of the group, if this is one member's share
 
   std::int64_t width = 0;              // of the hidden state
   std::int64_t hop_width = 0;          // values a token between two stages
@@ -64,6 +86,11 @@ struct ModelCost {
 };
 
 // Throws InputError if the index has no layers, lacks one, or hides the size of a cache.
-ModelCost price_model(const TensorIndex& index, const Cluster& cluster);
+// With `rung`, it is priced as converted to that.
+ModelCost price_model(const TensorIndex& index, const Cluster& cluster,
+                      std::optional<TensorType> rung = std::nullopt);
+
+// What one member of a group holds and computes.
+ModelCost share_of(ModelCost model, const Share& share);
 
 }  // namespace baton

@@ -57,7 +57,8 @@ Kernel LayerKernels::glue(std::int64_t width) const {
   return {Kernel::Op::glue, {}, width, std::max(inner_width, width)};
 }
 
-void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metadata) {
+void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metadata,
+                  const Cuts& cuts) {
   for (int number = 0; number < model.layer_count(); ++number) {
     LayerCost& layer = model.layers[number];
     for (const auto& [name, tensor] : blocks.layers[number].tensors) {
@@ -68,6 +69,8 @@ void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metada
         product.matrix.rows *= model.experts_used;
         product.copies /= model.experts_used;
       }
+      if (const auto cut = cuts.find(tensor->name); cut != cuts.end())
+        product.part = cut->second.part;
       (routed ? layer.kernels.routed : layer.kernels.dense).push_back(product);
       if (name.starts_with("ffn_down")) {
         layer.kernels.inner_width += tensor->dim(0) * (routed ? model.experts_used : 1);
@@ -88,7 +91,7 @@ std::vector<Kernel> kernels_to_measure(const ModelCost& model, const Workload& w
   std::map<Kernel, double> glues;
   for (const LayerCost& layer : model.layers) {
     const auto weigh = [&](const std::vector<LayerKernels::Product>& list, double used) {
-      for (const auto& [matrix, copies] : list) {
+      for (const auto& [matrix, copies, part] : list) {
         products[matrix] += used * copies * matrix.width * matrix.rows;
       }
     };

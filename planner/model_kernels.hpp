@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "planner/blocks.hpp"
+#include "planner/cuts.hpp"
 #include "planner/kernel.hpp"
 #include "planner/workload.hpp"
 
@@ -14,7 +15,8 @@ struct ModelCost;
 struct LayerKernels {
   struct Product {
     Kernel matrix;
-    double copies = 1;  // in the tensor: one for each expert, or for each head
+    double copies = 1;         // in the tensor: one for each expert, or for each head
+    std::optional<Part> part;  // with which a group divides it
   };
 
   std::vector<Product> dense;
@@ -29,7 +31,8 @@ struct LayerKernels {
 };
 
 // Sets each layer's kernels, and the head's. `model` is priced from `blocks`.
-void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metadata);
+void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metadata,
+                  const Cuts& cuts);
 
 // What the probe should time for this model: the few shapes that take most of a token's time, at
 // the batch sizes that the workload can bring.

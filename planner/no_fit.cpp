@@ -14,27 +14,17 @@ struct Holder {
   Demand demand;
 };
 
-// A node and its standbys, which all have to hold the range.
-std::vector<Holder> holders(const Situation& situation, std::size_t node, LayerRange layers) {
-  std::vector<Holder> all{{node, layers, situation.stages[node]->least_demand(layers)}};
-  for (const std::size_t standby : situation.backed_by[node]) {
-    all.push_back({standby, layers, situation.stages[standby]->least_demand(layers)});
-  }
-  return all;
-}
-
 // The split that goes over its budgets by the fewest bytes in all.
 std::vector<Holder> closest_split(const Situation& situation) {
   const auto route = cheapest_route(situation.problem([&](std::size_t node, LayerRange layers) {
     Score score{.cost = 0};
-    for (const Holder& holder : holders(situation, node, layers)) {
-      score.cost += holder.demand.shortfall();
-    }
+    for (const Need& need : situation.needs(node, layers)) score.cost += need.demand.shortfall();
     return score;
   }));
   if (!route) {
     throw InputError(
-        "the model's {} layers cannot be cut so that every node with `layers` or a standby gets a "
+        "the model's {} layers cannot be cut so that every node with `layers`, a group or a "
+        "standby gets a "
         "stage{}",
         situation.model.layer_count(),
         can_try_any_order(situation.candidates.size(), situation.model.layer_count())
@@ -43,8 +33,8 @@ std::vector<Holder> closest_split(const Situation& situation) {
   }
   std::vector<Holder> split;
   for (const Route::Leg& leg : route->legs) {
-    std::ranges::copy(holders(situation, situation.candidates[leg.candidate], leg.layers),
-                      std::back_inserter(split));
+    for (const Need& need : situation.needs(situation.candidates[leg.candidate], leg.layers))
+      split.push_back({need.node, leg.layers, need.demand});
   }
   return split;
 }

@@ -8,6 +8,9 @@
 
 namespace baton {
 
+// The pool that a node belongs to.
+enum class Phase { unset, prefill, decode };
+
 struct DeviceCaps {
   std::string name;         // as a cluster file names it: "cpu", "cuda:0", "vulkan:1"
   std::string description;  // the maker's name for it
@@ -23,6 +26,7 @@ struct DeviceCaps {
   // The model's own operations, where they were timed. The two rates above stand in for the rest.
   KernelTimes kernel_times;
   bool was_busy = false;  // other work slowed it while it was measured
+  std::string bus_id;     // the same for one card, whichever back end lists it; may be empty
 };
 
 // One direction of a network link.
@@ -30,6 +34,14 @@ struct LinkCaps {
   double delay_seconds = 0;
   double bytes_per_second = 0;  // 0 if no connection can be made
   bool estimated = false;       // from the links of a sample
+};
+
+// One direction between two of a node's devices.
+struct DeviceLink {
+  std::string from;
+  std::string to;
+  std::string path;  // such as "one PCIe switch"; empty if unknown
+  double bytes_per_second = 0;
 };
 
 // What a node can do: measured by its worker, or taken from [node.assume].
@@ -51,6 +63,11 @@ struct NodeCaps {
   // By node; empty where not measured.
   std::vector<std::optional<LinkCaps>> links;
   std::optional<double> coordinator_delay_seconds;
+
+  std::vector<DeviceLink> device_links;
+  // The share of its CPU's speed that is left while all the workers on its machine compute.
+  double speed_in_company = 1;
+  Phase phase = Phase::unset;  // as its worker registered it
 };
 
 }  // namespace baton

@@ -31,12 +31,13 @@ Workload batched(Workload workload, int decode_batch) {
 
 Split split_of(const Plan& plan) {
   Split split;
-  for (const Stage& stage : plan.stages) split.push_back({stage.node, stage.layers});
+  for (const auto crew : crews_of(plan.stages)) split.push_back({crew[0].node, crew[0].layers});
   return split;
 }
 
 Score Scorer::busy_for(Timing busy, Timing delay) const {
   const Workload& workload = situation.workload;
+  if (!workload.prefills) busy.prefill = 0;
   const Timing chunked = Timing::rounded(busy.decode, busy.prefill / workload.prompt_steps());
   const double cost = (chunked + delay).request(workload);
   if (objective_ == Objective::memory) return {cost};
@@ -47,16 +48,12 @@ Score Scorer::busy_for(Timing busy, Timing delay) const {
 }
 
 Score Scorer::stage(std::size_t node, LayerRange layers, double ceiling) const {
-  const StageModel& model = *situation.stages[node];
-  const std::optional<Layout> layout = model.best_layout(layers);
-  const auto holds = [&](std::size_t standby) {
-    return situation.stages[standby]->best_layout(layers).has_value();
-  };
-  if (!layout || !std::ranges::all_of(situation.backed_by[node], holds)) return {};
-  const Timing time = model.time(*layout);
+  const std::optional<Fit> fit = situation.fit(node, layers);
+  if (!fit) return {};
+  const Timing time = fit->time;
   Score score = busy_for(time, {});
   if (objective_ == Objective::memory) {
-    score.load = model.fill(*layout);
+    score.load = fit->fill;
     return score;
   }
   // Of a range's figures, only this one is sure to grow with it, as the layout minimises it.

@@ -6,8 +6,8 @@ namespace baton {
 
 std::vector<LayerRange> unpinned_layers(const Cluster& cluster, int layer_count) {
   std::vector<const Node*> pinned;
-  for (const Node& node : cluster.nodes) {
-    if (node.role == NodeRole::active && node.layers) pinned.push_back(&node);
+  for (std::size_t i = 0; i < cluster.nodes.size(); ++i) {
+    if (cluster.nodes[i].layers && heads_a_stage(cluster, i)) pinned.push_back(&cluster.nodes[i]);
   }
   std::ranges::sort(pinned, {}, [](const Node* node) { return std::pair(*node->layers, node); });
 
@@ -59,9 +59,10 @@ void check_pinned_cuts(const Cluster& cluster, const ModelCost& model) {
 
 std::size_t free_node_count(const Cluster& cluster) {
   if (cluster.policy == Policy::manual) return 0;
-  return std::ranges::count_if(cluster.nodes, [](const Node& node) {
-    return node.role == NodeRole::active && !node.layers;
-  });
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < cluster.nodes.size(); ++i)
+    count += !cluster.nodes[i].layers && heads_a_stage(cluster, i) ? 1 : 0;
+  return count;
 }
 
 }  // namespace baton

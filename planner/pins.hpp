@@ -17,7 +17,7 @@ std::vector<std::optional<int>> readers_across_cuts(const ModelCost& model);
 // Throws InputError if an active node's `layers`, which lie within the model, make such a cut.
 void check_pinned_cuts(const Cluster& cluster, const ModelCost& model);
 
-// The active nodes that the planner may give any range. Policy::manual leaves it none.
+// The active nodes, or groups, that the planner may give any range. Policy::manual leaves it none.
 std::size_t free_node_count(const Cluster& cluster);
 
 }  // namespace baton

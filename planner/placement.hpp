@@ -28,4 +28,9 @@ std::variant<Plan, NoFit> replan(const Cluster& cluster, std::span<const NodeCap
                                  const ModelCost& model, const Workload& workload,
                                  const BytesToLoad& bytes_to_load);
 
+// Gives a plan for the decode pool the best prefill pool that the cluster has, or a note.
+void add_prefill_pool(Plan& plan, const Cluster& cluster, std::span<const NodeCaps> caps,
+                      const ModelCost& model, const Workload& workload,
+                      const BytesToLoad& bytes_to_load);
+
 }  // namespace baton

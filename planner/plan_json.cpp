@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "planner/device_choice.hpp"
 #include "planner/report.hpp"
 #include "planner/wording.hpp"
 
@@ -19,6 +20,7 @@ Json stage_json(const Stage& stage) {
                     {"weight_bytes", gpu.weight_bytes},
                     {"resident_bytes", gpu.resident_bytes},
                     {"budget_bytes", gpu.budget_bytes}});
+    if (is_rpc_device(gpu.device)) gpus.back()["authenticated"] = false;
   }
   return {{"addr", stage.address.text()},
           {"rank", stage.rank},
@@ -33,6 +35,26 @@ Json stage_json(const Stage& stage) {
           {"hop_seconds", stage.hop_seconds},
           {"devices", devices},
           {"gpus", gpus}};
+}
+
+// A group is one stage, with its leader's address and its members' bytes together.
+Json stages_json(std::span<const Stage> stages) {
+  Json list = Json::array();
+  for (const std::span<const Stage> crew : crews_of(stages)) {
+    Stage all = crew.front();
+    for (const auto bytes : {&Stage::weight_bytes, &Stage::paged_bytes, &Stage::cache_bytes,
+                             &Stage::resident_bytes, &Stage::budget_bytes}) {
+      for (const Stage& member : crew.subspan(1)) all.*bytes += member.*bytes;
+    }
+    all.seconds = time_of(crew).decode;
+    all.prefill_seconds = time_of(crew).prefill;
+    Json& entry = list.emplace_back(stage_json(all));
+    if (crew.size() == 1) continue;
+    entry["collective_seconds"] = all.exchange.decode;
+    for (const Stage& member : crew)
+      entry["members"].emplace_back(stage_json(member))["share"] = member.share.fraction();
+  }
+  return list;
 }
 
 Json model_json(const ModelCost& model, const Workload& workload) {
@@ -60,12 +82,12 @@ Json model_json(const ModelCost& model, const Workload& workload) {
 std::string plan_json(const ModelCost& model, const Workload& workload, const Plan& plan) {
   std::vector<std::string> notes = model.notes;
   notes.insert(notes.end(), plan.notes.begin(), plan.notes.end());
-  Json json{{"stages", Json::array()},
+  Json json{{"stages", stages_json(plan.stages)},
             {"standbys", Json::array()},
             {"unused", Json::array()},
             {"seconds_per_token", plan.seconds_per_token},
             {"tokens_per_second", plan.tokens_per_second},
-            {"seconds_to_first_token", plan.seconds_to_first_token},
+            {"seconds_to_first_token", plan.first_token_seconds()},
             {"prompt_tokens", workload.prompt_tokens},
             {"context", workload.context},
             {"streams", workload.streams},
@@ -78,7 +100,10 @@ std::string plan_json(const ModelCost& model, const Workload& workload, const Pl
             {"requantised_to", plan.requantised_to.empty() ? Json() : Json(plan.requantised_to)},
             {"model", model_json(model, workload)},
             {"notes", notes}};
-  for (const Stage& stage : plan.stages) json["stages"].push_back(stage_json(stage));
+  if (!plan.prefill.stages.empty()) {
+    json["prefill"] = {{"stages", stages_json(plan.prefill.stages)},
+                       {"least_tokens", plan.prefill.least_tokens}};
+  }
   for (const Standby& standby : plan.standbys) {
     json["standbys"].emplace_back(stage_json(standby.stage))["standby_for"] = standby.backs.text();
   }

@@ -32,6 +32,10 @@ std::string prose(const std::string& text) {
 
 std::string name_of(const Stage& stage) { return escaped(stage.address.text()); }
 
+std::string name_of(std::span<const Stage> crew) {
+  return name_of(crew.front()) + (crew.size() > 1 ? fmt::format(" + {}", crew.size() - 1) : "");
+}
+
 // A stage's GPUs alternate between two shades.
 std::string_view colour_of(const Stage& stage, const std::string& device) {
   const auto gpu = std::ranges::find(stage.gpus, device, &GpuShare::device);
@@ -89,8 +93,8 @@ std::string expert_cell(const Stage& stage, int layer, std::string_view device_c
 std::string layer_strip(const Plan& plan) {
   const bool routed = std::ranges::any_of(plan.stages, has_experts);
   std::string html = R"(<h2>Layers</h2><div class="strip">)";
-  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-    const Stage& stage = plan.stages[i];
+  for (int number = 0; const std::span<const Stage> crew : crews_of(plan.stages)) {
+    const Stage& stage = crew.front();
     std::string dense;
     std::string experts;
     for (const auto& [device, layers] : stage.devices) {
@@ -104,7 +108,7 @@ std::string layer_strip(const Plan& plan) {
                     R"(<span class="wide"> {1}</span></p><div class="lane">{4}</div>{5})"
                     R"(<p class="soft"><span class="medium">{2}</span></p></div>)"
                     "\n",
-                    stage.layers.size(), name_of(stage), stage.layers.text(), i + 1, dense,
+                    stage.layers.size(), name_of(crew), stage.layers.text(), ++number, dense,
                     routed ? fmt::format(R"(<div class="lane experts">{}</div>)", experts) : "");
   }
   return html + "</div>" +
@@ -124,9 +128,11 @@ std::string token_path(const Plan& plan) {
                         format_seconds(seconds), label);
   };
   add("hop", first_hop_seconds(plan), "hop from the coordinator", "");
-  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-    const Stage& stage = plan.stages[i];
-    add(time_colour(plan, stage, false), stage.seconds, name_of(stage), std::to_string(i + 1));
+  for (int number = 0; const std::span<const Stage> crew : crews_of(plan.stages)) {
+    const Stage& stage = crew.front();
+    const Stage& slowest = *std::ranges::max_element(crew, {}, &Stage::seconds);
+    add(time_colour(plan, slowest, false), slowest.seconds, name_of(crew),
+        std::to_string(++number));
     add(time_colour(plan, stage, true), stage.hop_seconds, "hop from " + name_of(stage), "");
   }
   return html + "</div>" + key({{"work", "stage"}, {"hop", "hop"}, {"hot", "bottleneck"}}, "");
@@ -191,14 +197,18 @@ std::string stage_row(const Plan& plan, const Stage& stage, const Scales& scales
 std::string stage_rows(const Plan& plan) {
   Scales scales;
   for (const Stage& stage : plan.stages) scales.include(stage);
+  for (const Stage& stage : plan.prefill.stages) scales.include(stage);
   for (const Standby& standby : plan.standbys) scales.include(standby.stage);
   std::string html = R"(<h2>Stages</h2><div class="stage heading"><div>Node</div><div>Holds</div>)"
                      "<div>Memory against budget</div><div>Time a token</div></div>\n";
-  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-    const Stage& stage = plan.stages[i];
-    html += stage_row(plan, stage, scales, fmt::format("{}&ensp;{}", i + 1, name_of(stage)),
+  for (const Stage& stage : plan.stages) {
+    const int number = plan.stages.front().rank - stage.rank + 1;
+    html += stage_row(plan, stage, scales, fmt::format("{}&ensp;{}", number, name_of(stage)),
                       fmt::format("rank {}", stage.rank));
   }
+  if (!plan.prefill.stages.empty()) html += "<h2>Prefill pool</h2>";
+  for (const Stage& stage : plan.prefill.stages)
+    html += stage_row(plan, stage, scales, name_of(stage), fmt::format("rank {}", stage.rank));
   if (!plan.standbys.empty()) html += "<h2>Standbys</h2>";
   for (const auto& [stage, backs] : plan.standbys) {
     html += stage_row(plan, stage, scales, name_of(stage), "backs " + escaped(backs.text()));
@@ -271,7 +281,7 @@ std::string plan_page(const ModelCost& model, const Workload& workload, const Pl
 </html>
 )",
                      model.name.empty() ? "Plan" : "Plan for " + escaped(model.name), plan_style(),
-                     model_size(model), counted(plan.stages.size(), "stage"),
+                     model_size(model), counted(plan.world_size(), "stage"),
                      finding_tiles(plan) + plan_picture(plan) + unused_nodes(plan) +
                          model_table(model, workload) + notes(model, plan));
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "planner/pools.hpp"
+
 namespace baton {
 namespace {
 
@@ -19,14 +21,36 @@ std::vector<std::size_t> holders_of(const Plan& plan, const Stage& stage) {
   return nodes;
 }
 
+// The earlier stages that the one at `place` must be linked with.
+std::span<const Stage> partners_of(std::span<const Stage> stages, std::size_t place) {
+  const int member = stages[place].share.member;
+  if (member > 0) return stages.subspan(place - member, member);
+  return place > 0 ? stages.subspan(place - stages[place - 1].share.members(), 1) : stages.first(0);
+}
+
 }  // namespace
 
-bool Availability::carries(const Plan& plan) const {
-  for (std::size_t i = 0; i < plan.stages.size(); ++i) {
-    const std::size_t node = plan.stages[i].node;
-    if (!usable[node] || (i > 0 && !linked(plan.stages[i - 1].node, node))) return false;
+bool Availability::carries(std::span<const Stage> stages) const {
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    const auto reaches = [&](const Stage& other) { return linked(other.node, stages[i].node); };
+    if (!usable[stages[i].node] || !std::ranges::all_of(partners_of(stages, i), reaches))
+      return false;
   }
   return true;
+}
+
+bool Availability::carries_prefill(const Plan& plan) const {
+  for (const Stage& from : plan.prefill.stages) {
+    for (const Stage& to : plan.stages) {
+      if (feeds(from, to) && !linked(from.node, to.node)) return false;
+    }
+  }
+  return !plan.prefill.stages.empty() && carries(plan.prefill.stages);
+}
+
+const Stage* work_of(const Plan& plan, std::size_t node) {
+  const auto found = std::ranges::find(plan.prefill.stages, node, &Stage::node);
+  return found != plan.prefill.stages.end() ? &*found : stage_of(plan, node);
 }
 
 const Stage* stage_of(const Plan& plan, std::size_t node) {
@@ -56,7 +80,10 @@ std::optional<Plan> relieved(Plan plan, const Availability& available) {
     std::vector<Chain> longer;
     for (const std::size_t node : holders_of(plan, stage)) {
       const auto reaches = [&](const Chain& chain) {
-        return chain.nodes.empty() || available.linked(chain.nodes.back(), node);
+        return std::ranges::all_of(
+            partners_of(plan.stages, chain.nodes.size()), [&](const Stage& other) {
+              return available.linked(chain.nodes[&other - plan.stages.data()], node);
+            });
       };
       const auto best = std::ranges::find_if(chains, reaches);
       if (!available.usable[node] || best == chains.end()) continue;

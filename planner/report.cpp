@@ -68,7 +68,9 @@ std::string what_moves(const Plan& before, const Retirement& retirement) {
     return fmt::format("Standby {} takes over from {}. It has the layers, so nothing moves.\n",
                        retirement.promoted->text(), retirement.retired.text());
   }
-  if (std::ranges::count(before.stages, retirement.retired, &Stage::address) == 0) {
+  if (std::ranges::count(before.stages, retirement.retired, &Stage::address) +
+          std::ranges::count(before.prefill.stages, retirement.retired, &Stage::address) ==
+      0) {
     return fmt::format("{} runs no stage, so nothing moves.\n", retirement.retired.text());
   }
   TextTable table({{"LAYERS"}, {"FROM"}, {"TO"}, {"WEIGHTS", right}});
@@ -103,7 +105,8 @@ std::string plan_table(const Plan& plan) {
                    {"DISK", right},
                    {"TOKEN", right},
                    {"HOP", right}});
-  for (const Stage& stage : plan.stages) add_stage(table, stage, role_name(plan, stage));
+  for (const Stage& stage : plan.stages) add_stage(table, stage, role_name(stage));
+  for (const Stage& stage : plan.prefill.stages) add_stage(table, stage, "prefill");
   for (const Standby& standby : plan.standbys) {
     add_stage(table, standby.stage, "standby");
     table.add_row({"", "", "backs " + standby.backs.text()});
@@ -117,12 +120,15 @@ std::string plan_table(const Plan& plan) {
   return table.text() + '\n' + found.text() + note_lines(plan.notes);
 }
 
-std::string route_summary(const Plan& plan) {
-  std::vector<std::string> stages;
-  stages.reserve(plan.stages.size());
-  for (const Stage& stage : plan.stages)
-    stages.push_back(fmt::format("{} ({})", stage.address.text(), stage.layers.text()));
-  return fmt::format("{}", fmt::join(stages, ", "));
+std::string route_summary(std::span<const Stage> stages) {
+  std::string text;
+  for (const Stage& stage : stages) {
+    if (!text.empty()) text += stage.share.leads() ? ", " : " + ";
+    text += stage.address.text();
+    if (stage.share.member + 1 == stage.share.members())
+      text += fmt::format(" ({})", stage.layers.text());
+  }
+  return text;
 }
 
 std::string retirement_report(const Plan& before, const Retirement& retirement) {

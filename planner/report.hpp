@@ -19,7 +19,7 @@ std::string model_summary(const ModelCost& model, const Workload& workload);
 std::string plan_table(const Plan& plan);
 
 // The nodes and their layers, as part of a line.
-std::string route_summary(const Plan& plan);
+std::string route_summary(std::span<const Stage> stages);
 
 // The plan before, the plan after, and what moves.
 std::string retirement_report(const Plan& before, const Retirement& retirement);

@@ -54,10 +54,4 @@ TensorIndex requantised(const TensorIndex& index, TensorType rung) {
   return converted;
 }
 
-ModelCost price_requantised(const TensorIndex& index, const Cluster& cluster, TensorType rung) {
-  ModelCost model = price_model(requantised(index, rung), cluster);
-  model.requantised_to = rung;
-  return model;
-}
-
 }  // namespace baton

@@ -20,6 +20,4 @@ TensorType requantised_type(const TensorInfo& tensor, TensorType rung);
 // The index as it is in memory afterwards. Its offsets mean nothing.
 TensorIndex requantised(const TensorIndex& index, TensorType rung);
 
-ModelCost price_requantised(const TensorIndex& index, const Cluster& cluster, TensorType rung);
-
 }  // namespace baton

@@ -4,6 +4,7 @@
 
 #include "planner/objective.hpp"
 #include "planner/pins.hpp"
+#include "planner/pools.hpp"
 #include "planner/relief.hpp"
 
 namespace baton {
@@ -13,25 +14,40 @@ std::vector<const Stage*> stages_and_standbys(const Plan& plan) {
   std::vector<const Stage*> all;
   all.reserve(plan.stages.size() + plan.standbys.size());
   for (const Stage& stage : plan.stages) all.push_back(&stage);
+  for (const Stage& stage : plan.prefill.stages) all.push_back(&stage);
   for (const Standby& standby : plan.standbys) all.push_back(&standby.stage);
   return all;
 }
 
-std::vector<Move> moves_between(const Plan& before, const Plan& after, const BytesToLoad& load) {
+// The layers of `stage` whose weights its node has already.
+LayerRange held_before(const Plan& before, const Stage& stage) {
+  for (const Stage* earlier : stages_and_standbys(before)) {
+    if (earlier->node == stage.node && earlier->share == stage.share) return earlier->layers;
+  }
+  return {};
+}
+
+Bytes bytes_beyond(const ModelCost& model, LayerRange layers, LayerRange held) {
+  const auto bytes = [&](LayerRange range) {
+    return range.empty() ? 0 : model.weight_bytes(range) - model.shared_bytes;
+  };
+  return bytes(layers) - bytes(layers.overlap(held));
+}
+
+std::vector<Move> moves_between(const Plan& before, const Plan& after, const ModelCost& model) {
   std::vector<Move> moves;
-  const std::vector<const Stage*> earlier = stages_and_standbys(before);
   for (const Stage* stage : stages_and_standbys(after)) {
-    const auto own = std::ranges::find(earlier, stage->node, &Stage::node);
-    const LayerRange held = own != earlier.end() ? (*own)->layers : LayerRange{};
-    Bytes left =
-        load(stage->node, stage->layers);  // less than its parts, if they share a tied table
+    const ModelCost share = share_of(model, stage->share);
+    const LayerRange held = held_before(before, *stage);
+    // Less than its parts, if they share a tied table.
+    Bytes left = bytes_beyond(share, stage->layers, held);
     for (const Stage& source : before.stages) {
       const auto [begin, end] = stage->layers.overlap(source.layers);
       for (const LayerRange missing : {LayerRange{begin, std::min(end, held.begin)},
                                        LayerRange{std::max(begin, held.end), end}}) {
-        if (missing.empty()) continue;
-        moves.push_back(
-            {stage->address, source.address, missing, std::min(left, load(stage->node, missing))});
+        if (missing.empty() || !source.share.leads()) continue;
+        moves.push_back({stage->address, source.address, missing,
+                         std::min(left, bytes_beyond(share, missing, held))});
         left -= moves.back().bytes;
       }
     }
@@ -46,20 +62,22 @@ std::optional<Retirement> promoted(Retirement retirement, const Standby& standby
   retirement.promoted = standby.stage.address;
   promote(retirement.plan, standby.stage.node);
   total_up(retirement.plan, links, workload);
-  if (retirement.plan.seconds_per_token == impossible) return std::nullopt;
+  const auto is_cut_off = [&](const Stage& other) {
+    return other.rank == standby.stage.rank && other.node != standby.stage.node &&
+           links.link(other.node, standby.stage.node).bytes_per_second == 0;
+  };
+  if (retirement.plan.seconds_per_token == impossible ||
+      std::ranges::any_of(retirement.plan.stages, is_cut_off))
+    return std::nullopt;
   return retirement;
 }
 
-void release_pins(Cluster& cluster) {
-  for (Node& node : cluster.nodes) node.layers.reset();
+void release_pins(Cluster& cluster, Phase pool) {
+  const std::vector<Phase> pools = pools_of(cluster);
+  for (std::size_t node = 0; node < pools.size(); ++node) {
+    if (pools[node] == pool) cluster.nodes[node].layers.reset();
+  }
   if (cluster.policy == Policy::manual) cluster.policy = Policy::automatic;
-}
-
-// Pins were written for the whole cluster. They go if the rest could not cover the model with them.
-bool release_pins_if_needed(Cluster& cluster, int layer_count) {
-  if (unpinned_layers(cluster, layer_count).size() <= free_node_count(cluster)) return false;
-  release_pins(cluster);
-  return true;
 }
 
 void list_as_retired(Plan& plan, const Address& address) {
@@ -70,15 +88,29 @@ void list_as_retired(Plan& plan, const Address& address) {
 
 }  // namespace
 
+bool release_pins_if_needed(Cluster& cluster, int layer_count) {
+  bool released = false;
+  for (const Phase phase : {Phase::prefill, Phase::decode}) {
+    const Cluster pool = only_pool(cluster, phase);
+    if (!has_active_node(pool) ||
+        unpinned_layers(pool, layer_count).size() <= free_node_count(pool))
+      continue;
+    release_pins(cluster, phase);
+    released = true;
+  }
+  return released;
+}
+
 BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes) {
   std::vector<LayerRange> held(nodes);
   for (const Stage* stage : stages_and_standbys(before)) held[stage->node] = stage->layers;
   return [held, &model](std::size_t node, LayerRange layers) {
-    const auto bytes = [&](LayerRange range) {
-      return range.empty() ? 0 : model.weight_bytes(range) - model.shared_bytes;
-    };
-    return bytes(layers) - bytes(layers.overlap(held[node]));
+    return bytes_beyond(model, layers, held[node]);
   };
+}
+
+Bytes bytes_to_load(const Plan& before, const ModelCost& model, const Stage& stage) {
+  return bytes_beyond(share_of(model, stage.share), stage.layers, held_before(before, stage));
 }
 
 std::variant<Plan, NoFit> plan_for_survivors(Cluster& cluster, std::span<const NodeCaps> caps,
@@ -92,15 +124,17 @@ std::variant<Plan, NoFit> plan_for_survivors(Cluster& cluster, std::span<const N
       fit->notes.emplace_back("the nodes' `layers` are set aside, as they now leave a gap");
     return outcome;
   }
-  release_pins(cluster);
   cluster.policy = Policy::automatic;
   for (Node& node : cluster.nodes) {
+    node.layers.reset();
+    node.group.clear();
     if (node.role == NodeRole::standby) node.role = NodeRole::active;
     node.standby_for.reset();
   }
   outcome = replan(cluster, caps, model, workload, load);
   if (auto* fit = std::get_if<Plan>(&outcome))
-    fit->notes.emplace_back("the nodes' roles and `layers` are set aside, so that the model fits");
+    fit->notes.emplace_back(
+        "the nodes' roles, groups and `layers` are set aside, so that the model fits");
   return outcome;
 }
 
@@ -123,7 +157,7 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
     relieved = promoted(result, standby, Links(cluster, caps, model, running), running);
   }
 
-  if (std::ranges::count(before.stages, address, &Stage::address) == 0) {
+  if (work_of(before, node) == nullptr) {
     drain(result.cluster, node, std::nullopt);
   } else if (relieved) {
     result = std::move(*relieved);
@@ -135,7 +169,7 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
       return std::move(*no_fit);
     }
     result.plan = std::get<Plan>(std::move(after));
-    result.moves = moves_between(before, result.plan, bytes_to_load(before, model, caps.size()));
+    result.moves = moves_between(before, result.plan, model);
   }
   list_as_retired(result.plan, address);
   return result;

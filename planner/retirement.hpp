@@ -32,13 +32,20 @@ std::variant<Retirement, NoFit> retire(const Cluster& cluster, std::span<const N
                                        const Plan& before, const Address& address);
 
 // Replans a cluster whose lost nodes are draining, moving few bytes. Pins that leave a gap are set
-// aside in `cluster`, and so are all pins and standbys' roles if nothing fits otherwise.
+// aside in `cluster`, and so are all pins, groups and standbys' roles if nothing fits otherwise.
 std::variant<Plan, NoFit> plan_for_survivors(Cluster& cluster, std::span<const NodeCaps> caps,
                                              const ModelCost& model, const Workload& workload,
                                              const Plan& before);
 
 // Counts the weights that a node did not hold under `before`. It borrows the model.
 BytesToLoad bytes_to_load(const Plan& before, const ModelCost& model, std::size_t nodes);
+
+// Likewise, for a stage that has been laid out, and so has its share.
+Bytes bytes_to_load(const Plan& before, const ModelCost& model, const Stage& stage);
+
+// Pins were written for a whole pool. They go if the rest of it could not cover the model with
+// them.
+bool release_pins_if_needed(Cluster& cluster, int layer_count);
 
 // The cluster to plan when a node is gone and there is no earlier plan to start from.
 Cluster without_node(Cluster cluster, std::size_t node, int layer_count);

@@ -29,7 +29,8 @@ double bytes_of(const Kernel& matrix) {
 double products_seconds(std::span<const LayerKernels::Product> products, double bytes, double flops,
                         const DeviceCaps& device, double tokens, double share = 1) {
   double seconds = 0;
-  for (const auto& [matrix, copies] : device.kernel_times.empty() ? products.first(0) : products) {
+  for (const auto& [matrix, copies, part] :
+       device.kernel_times.empty() ? products.first(0) : products) {
     const auto each = kernel_seconds(device.kernel_times, matrix, tokens);
     if (!each) continue;
     seconds += *each * copies;
@@ -44,6 +45,15 @@ double touched_share(const LayerCost& layer, double tokens) {
   return 1 - std::pow(1 - layer.active_fraction, tokens);
 }
 
+// A group waits for whichever member has the most of a step's experts. This is that member's
+// expected count over its mean, fitted to the maximum of a multinomial.
+double unevenness(const ModelCost& model, const LayerCost& layer, double tokens) {
+  if (layer.expert_share == 1) return 1;
+  const double deviations = 0.8 + 0.45 * std::log2(model.members / 2.0);
+  const double mean = model.experts_used * tokens * layer.expert_share;
+  return 1 + deviations * std::sqrt((1 - layer.expert_share) / mean);
+}
+
 // Of one sequence's `tokens` tokens, which each look back over `position` others.
 double attention_seconds(const ModelCost& model, const LayerCost& layer, const DeviceCaps& device,
                          const Workload& workload, double tokens, double position) {
@@ -52,7 +62,8 @@ double attention_seconds(const ModelCost& model, const LayerCost& layer, const D
   const double seen =
       token_bytes == 0 ? 0 : std::min<double>(position, cache.tokens_kept(workload));
   if (const auto kernel = layer.kernels.attention(workload); kernel && cache.state_bytes == 0) {
-    if (const auto each = kernel_seconds(device.kernel_times, *kernel, tokens)) return *each * seen;
+    if (const auto each = kernel_seconds(device.kernel_times, *kernel, tokens))
+      return *each * seen * layer.head_share;
   }
   // A multiply and an add for each query value against keys, and again against values. A state is
   // read and written, with about as many operations as it has bytes.
@@ -60,7 +71,7 @@ double attention_seconds(const ModelCost& model, const LayerCost& layer, const D
   return bound(
       device,
       seen * token_bytes + pools * cache.pool_bytes(workload.cache_type) + 2.0 * cache.state_bytes,
-      tokens * (4 * (seen + pools) * model.width + cache.state_bytes));
+      tokens * (4 * (seen + pools) * model.width * layer.head_share + cache.state_bytes));
 }
 
 double prompt_step_tokens(const Workload& workload) {
@@ -110,7 +121,8 @@ Timing expert_time(const ModelCost& model, const LayerCost& layer, const DeviceC
     const double touched = touched_share(layer, tokens);
     return products_seconds(layer.kernels.routed, layer.expert_bytes,
                             layer.expert_flops / layer.active_fraction, device,
-                            tokens * layer.active_fraction / touched, touched);
+                            tokens * layer.active_fraction / touched, touched) *
+           unevenness(model, layer, tokens);
   };
   return Timing::rounded(step(workload.decode_batch),
                          is_last(model, layer)
@@ -139,7 +151,7 @@ Timing device_copy_time(const ModelCost& model, const Workload& workload) {
 
 Timing head_time(const ModelCost& model, const DeviceCaps& device, const Workload& workload) {
   std::vector<LayerKernels::Product> head;
-  if (model.head_kernel) head.push_back({*model.head_kernel});
+  if (model.head_kernel) head.push_back({*model.head_kernel, model.vocabulary_share});
   const auto step = [&](double tokens) {
     return products_seconds(head, model.head_bytes, model.head_flops, device, tokens);
   };

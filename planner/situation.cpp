@@ -15,7 +15,7 @@ std::vector<std::size_t> candidates_of(const Cluster& cluster) {
   std::vector<std::size_t> pinned;
   for (std::size_t i = 0; i < cluster.nodes.size(); ++i) {
     const Node& node = cluster.nodes[i];
-    if (node.role != NodeRole::active) continue;
+    if (!heads_a_stage(cluster, i)) continue;
     if (node.layers) pinned.push_back(i);
     if (node.layers || cluster.policy != Policy::manual) candidates.push_back(i);
   }
@@ -50,11 +50,15 @@ Situation::Situation(const Cluster& of_cluster, std::span<const NodeCaps> caps,
     if (node.role != NodeRole::draining) stages[i].emplace(hosts[i], model, workload);
     if (node.role != NodeRole::standby || !node.standby_for) continue;
     const std::size_t backed = cluster.index_of(*node.standby_for);
-    if (std::ranges::count(candidates, backed) == 0) {
+    if (std::ranges::count(candidates, group_of(cluster, backed).front()) == 0) {
       throw InputError("node {} is a standby for {}, which cannot have a stage",
                        node.address.text(), node.standby_for->text());
     }
     backed_by[backed].push_back(i);
+  }
+  for (const std::size_t node : candidates) {
+    if (const auto members = group_of(cluster, node); members.size() > 1)
+      groups.try_emplace(node, members, hosts, backed_by, model, links, workload);
   }
 }
 
@@ -91,13 +95,46 @@ RouteProblem Situation::problem(const ScoreRange& score, std::span<const std::si
   return problem;
 }
 
-std::optional<Stage> Situation::stage_on(std::size_t node, LayerRange layers) const {
+std::optional<Fit> Situation::fit(std::size_t node, LayerRange layers) const {
+  if (groups.contains(node)) return groups.at(node).fit(layers);
   const std::optional<Layout> layout = stages[node]->best_layout(layers);
+  const auto holds = [&](std::size_t standby) {
+    return stages[standby]->best_layout(layers).has_value();
+  };
+  if (!layout || !std::ranges::all_of(backed_by[node], holds)) return std::nullopt;
+  return Fit{stages[node]->time(*layout), stages[node]->fill(*layout)};
+}
+
+std::vector<Need> Situation::needs(std::size_t node, LayerRange layers) const {
+  if (groups.contains(node)) return groups.at(node).needs(layers);
+  std::vector<Need> all{{node, stages[node]->least_demand(layers)}};
+  for (const std::size_t standby : backed_by[node])
+    all.push_back({standby, stages[standby]->least_demand(layers)});
+  return all;
+}
+
+std::vector<Stage> Situation::stages_on(std::size_t node, LayerRange layers) const {
+  std::vector<Stage> members;
+  if (groups.contains(node)) {
+    members = groups.at(node).describe(layers);
+  } else if (const std::optional<Layout> layout = stages[node]->best_layout(layers)) {
+    members.emplace_back(stages[node]->describe(*layout)).node = node;
+  }
+  for (Stage& member : members) member.address = cluster.nodes[member.node].address;
+  return members;
+}
+
+std::optional<Stage> Situation::mirror_on(std::size_t node, const Stage& stage) const {
+  const ModelCost share = share_of(model, stage.share);
+  const StageModel on_node(hosts[node], share, workload);
+  const std::optional<Layout> layout = on_node.best_layout(stage.layers);
   if (!layout) return std::nullopt;
-  Stage stage = stages[node]->describe(*layout);
-  stage.node = node;
-  stage.address = cluster.nodes[node].address;
-  return stage;
+  Stage mirror = on_node.describe(*layout);
+  mirror.node = node;
+  mirror.address = cluster.nodes[node].address;
+  mirror.rank = stage.rank;
+  mirror.join(stage.share, stage.exchange);
+  return mirror;
 }
 
 void total_up(Plan& plan, const Links& links, const Workload& workload) {
@@ -106,27 +143,30 @@ void total_up(Plan& plan, const Links& links, const Workload& workload) {
   Timing hops = links.to_coordinator(plan.stages.front().node);  // with their time on the wire
   Timing slowest;
   double longest = 0;
-  const auto note = [&](std::size_t block, bool is_link, Timing busy, double on_path) {
-    slowest = {std::max(slowest.decode, busy.decode), std::max(slowest.prefill, busy.prefill)};
+  const auto note = [&](const Stage& stage, bool is_link, Timing busy, double on_path) {
+    slowest = longer(slowest, busy);
     const double seconds = steps_a_round(workload) == 1 ? on_path : busy.decode;
-    if (seconds > longest) plan.bottleneck = {block, is_link};
+    if (seconds > longest)
+      plan.bottleneck = {static_cast<std::size_t>(&stage - plan.stages.data()), is_link};
     longest = std::max(longest, seconds);
   };
-  const int world_size = static_cast<int>(plan.stages.size());
-  for (int block = 0; block < world_size; ++block) {
-    Stage& stage = plan.stages[block];
-    stage.rank = rank_of_block(block, world_size);
-    const bool last = stage.rank == 0;
-    const std::size_t next = last ? stage.node : plan.stages[block + 1].node;
-    const Timing hop = last ? links.to_coordinator(next) : links.between(stage.node, next);
-    const Timing busy = last ? Timing{} : links.busy_between(stage.node, next);
-    stage.hop_seconds = hop.decode;
-    work += {stage.seconds, stage.prefill_seconds};
+  int rank = plan.world_size();
+  for (Stage& stage : plan.stages) stage.rank = stage.share.leads() ? --rank : rank;
+  for (const std::span<const Stage> crew : crews_of(plan.stages)) {
+    Stage& leader = plan.stages[crew.data() - plan.stages.data()];
+    const bool last = leader.rank == 0;
+    const std::size_t next = last ? leader.node : std::to_address(crew.end())->node;
+    const Timing hop = last ? links.to_coordinator(next) : links.between(leader.node, next);
+    const Timing busy = last ? Timing{} : links.busy_between(leader.node, next);
+    leader.hop_seconds = hop.decode;
+    work += time_of(crew);
     wire += busy;
     hops += hop;
-    note(block, false, {stage.seconds, stage.prefill_seconds}, stage.seconds);
-    note(block, true, busy, hop.decode);
+    note(*std::ranges::max_element(crew, {}, &Stage::seconds), false, time_of(crew),
+         time_of(crew).decode);
+    note(leader, true, busy, hop.decode);
   }
+
   const double chunks = workload.prompt_steps();
   plan.decode_batch = workload.decode_batch;
   plan.prompt_tokens = workload.prompt_tokens;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
+#include "planner/group_model.hpp"
 #include "planner/links.hpp"
 #include "planner/plan.hpp"
 #include "planner/route_search.hpp"
@@ -33,9 +35,17 @@ struct Situation {
   // The nodes that may get a stage: in the file's order, but pinned ones in layer order.
   std::vector<std::size_t> candidates;
 
+  std::map<std::size_t, GroupModel> groups;  // by leader, which is the candidate for all
+
   bool needs_stage(std::size_t node) const {
-    return cluster.nodes[node].layers || !backed_by[node].empty();
+    return cluster.nodes[node].layers || !backed_by[node].empty() || groups.contains(node);
   }
+
+  // These three take a candidate, and speak for its group and the standbys that name any of them.
+  std::optional<Fit> fit(std::size_t node, LayerRange layers) const;
+  std::vector<Need> needs(std::size_t node, LayerRange layers) const;
+  // Empty if they cannot hold the layers. Leaves the rank to the caller.
+  std::vector<Stage> stages_on(std::size_t node, LayerRange layers) const;
 
   // A problem over `candidates` that honours pins and gives each backed node a stage. `score` is
   // asked for ever longer ranges from each layer, until it says that one is impossible.
@@ -46,8 +56,8 @@ struct Situation {
   RouteProblem problem(const ScoreRange& score, std::span<const std::size_t> nodes,
                        Pins pins) const;
 
-  // The node's best way to hold the layers, if it has any. Leaves the rank to the caller.
-  std::optional<Stage> stage_on(std::size_t node, LayerRange layers) const;
+  // How the node would hold what another does, if it can.
+  std::optional<Stage> mirror_on(std::size_t node, const Stage& stage) const;
 };
 
 // The decode steps in which every stream gains one token.

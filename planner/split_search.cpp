@@ -77,6 +77,7 @@ class Chooser {
     }
     if (by_load) batch_for_speed();
     best_->gap = value_ > bound_ ? 1 - bound_ / value_ : 0;
+    best_->value = value_;
     return best_;
   }
 

@@ -8,7 +8,8 @@ namespace baton {
 struct Choice {
   Split split;
   int decode_batch = 1;
-  double gap = 0;  // Plan::optimality_gap
+  double gap = 0;    // Plan::optimality_gap
+  double value = 0;  // of the objective
 };
 
 // What the cluster's policy and objective ask for, or nothing if no split that fits was found.

@@ -35,6 +35,7 @@ StageModel::StageModel(const Host& host, const ModelCost& model, const Workload&
     held_.add(layer.dense_bytes + cache);
     cache_.add(cache);
     experts_.add(layer.expert_bytes);
+    skipped_.add(layer.skipped_bytes);
     paging_.add(paging_time(layer, host.disk_bytes_per_second, workload));
     expert_copies_.add(layer.expert_bytes > 0 ? copy_ + copy_ : Timing{});
     if (const auto owner = layer.cache.borrowed_from) {
@@ -124,7 +125,8 @@ Demand StageModel::memory(const Layout& layout) const {
 Demand StageModel::storage(LayerRange layers) const {
   if (!host_.is_sent_weights) return {};
   const auto [begin, end] = layers;
-  Bytes bytes = model_.shared_bytes + held_(begin, end) - cache_(begin, end) + experts_(begin, end);
+  Bytes bytes = model_.shared_bytes + held_(begin, end) - cache_(begin, end) +
+                experts_(begin, end) + skipped_(begin, end);
   if (begin == 0) bytes += model_.embedding_bytes;
   if (has_head(layers)) bytes += model_.head_bytes - (begin == 0 ? model_.tied_bytes : 0);
   return {bytes, host_.disk_budget};

@@ -43,6 +43,15 @@ struct Demand {
   Bytes shortfall() const { return needed > available ? needed - available : 0; }
 };
 
+// Sums over any range of layers, in constant time.
+template <typename Value>
+struct Sums {
+  std::vector<Value> before{Value{}};
+
+  void add(Value layer) { before.push_back(before.back() + layer); }
+  Value operator()(int begin, int end) const { return before[end] - before[begin]; }
+};
+
 // What any range of one model costs on one host. It borrows its arguments.
 class StageModel {
  public:
@@ -67,15 +76,6 @@ class StageModel {
   Stage describe(const Layout& layout) const;
 
  private:
-  // Sums over any range of layers, in constant time.
-  template <typename Value>
-  struct Sums {
-    std::vector<Value> before{Value{}};
-
-    void add(Value layer) { before.push_back(before.back() + layer); }
-    Value operator()(int begin, int end) const { return before[end] - before[begin]; }
-  };
-
   struct DeviceTimes {
     Sums<Timing> dense, experts;
     Timing head;
@@ -119,7 +119,7 @@ class StageModel {
   Timing copy_;
 
   Sums<Bytes> held_;  // dense weights and cache
-  Sums<Bytes> cache_, experts_;
+  Sums<Bytes> cache_, experts_, skipped_;
   std::map<int, Loan> loans_;  // by the layer that owns the cache
   Sums<Timing> paging_;
   Sums<Timing> expert_copies_;  // to the CPU and back, in layers that have experts

@@ -9,11 +9,18 @@ namespace {
 
 constexpr std::size_t max_substitutes = 8;
 
-// Whether `node` has links to the stage's neighbours.
-bool can_stand_in(const Plan& plan, const Links& links, std::size_t node, const Stage& stage) {
+// Whether `node` has links to the stage's neighbours and to the rest of its group.
+bool can_stand_in(const Plan& plan, const Situation& situation, std::size_t node,
+                  const Stage& stage) {
+  const auto is_cut = [&](std::size_t from, std::size_t to) {
+    return situation.links.between(from, to).decode == impossible;
+  };
+  if (!stage.share.is_whole() && situation.cluster.nodes[node].drives_rpc()) return false;
   return std::ranges::none_of(plan.stages, [&](const Stage& other) {
-    return (other.rank == stage.rank + 1 && links.between(other.node, node).decode == impossible) ||
-           (other.rank == stage.rank - 1 && links.between(node, other.node).decode == impossible);
+    if (other.rank == stage.rank) return other.node != stage.node && is_cut(node, other.node);
+    return stage.share.leads() && other.share.leads() &&
+           ((other.rank == stage.rank + 1 && is_cut(other.node, node)) ||
+            (other.rank == stage.rank - 1 && is_cut(node, other.node)));
   });
 }
 
@@ -31,6 +38,8 @@ std::vector<std::size_t> nodes_at_hand(const Plan& plan, const Situation& situat
 // For each stage, the objective's value once its node is gone: the best possible on a small
 // cluster, and on a large one that of a quick repair in the present order.
 std::vector<double> values_without(const Plan& plan, const Scorer& scorer) {
+  // A group outlives a member, in a way that the search does not price.
+  if (plan.world_size() < std::ssize(plan.stages)) return std::vector<double>(plan.world_size());
   RouteProblem problem =
       scorer.problem(nodes_at_hand(plan, scorer.situation), impossible, Pins::set_aside);
   const double present = scorer.value(split_of(plan));
@@ -54,9 +63,8 @@ std::vector<double> values_without(const Plan& plan, const Scorer& scorer) {
 }  // namespace
 
 bool add_standby(Plan& plan, const Situation& situation, std::size_t node, const Stage& backed) {
-  std::optional<Stage> mirror = situation.stage_on(node, backed.layers);
+  std::optional<Stage> mirror = situation.mirror_on(node, backed);
   if (!mirror) return false;
-  mirror->rank = backed.rank;
   plan.standbys.push_back({std::move(*mirror), backed.address});
   return true;
 }
@@ -81,8 +89,7 @@ void add_standbys(Plan& plan, const Scorer& scorer) {
       return std::tuple(-standbys, loss, stage.weight_bytes, stage.rank);
     });
     for (const Stage& stage : by_need) {
-      if (can_stand_in(plan, situation.links, node, stage) &&
-          add_standby(plan, situation, node, stage))
+      if (can_stand_in(plan, situation, node, stage) && add_standby(plan, situation, node, stage))
         break;
     }
   }

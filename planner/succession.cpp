@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "planner/device_choice.hpp"
+#include "planner/pools.hpp"
 #include "planner/retirement.hpp"
 #include "planner/spares.hpp"
 
@@ -38,10 +40,25 @@ double cost_of(const Plan& plan, Objective objective) {
   return fullest;
 }
 
-int pins_kept(const Cluster& cluster, const Plan& plan) {
-  return static_cast<int>(std::ranges::count_if(cluster.nodes, [&](const Node& node) {
-    return node.layers && std::ranges::count(plan.stages, *node.layers, &Stage::layers) > 0;
-  }));
+// How well the plan keeps to the file: first to its pools, and then to its groups and pins.
+std::pair<bool, int> wishes_met(const Cluster& cluster, const Plan& plan) {
+  const std::vector<Phase> pools = pools_of(cluster);
+  std::pair met{true, 0};
+  for (std::size_t node = 0; node < pools.size(); ++node) {
+    const Node& settings = cluster.nodes[node];
+    const Stage* stage = stage_of(plan, node);
+    if (pools[node] == Phase::prefill) {
+      met.first &= stage == nullptr;
+    } else if (settings.layers) {
+      met.second += std::ranges::count(plan.stages, *settings.layers, &Stage::layers) > 0 ? 1 : 0;
+    }
+  }
+  for (const std::span<const Stage> crew : crews_of(plan.stages)) {
+    const auto is_named = [&](const Stage& one) { return !cluster.nodes[one.node].group.empty(); };
+    if (crew.size() > 1 && std::ranges::any_of(crew, is_named))
+      met.second += static_cast<int>(crew.size());
+  }
+  return met;
 }
 
 }  // namespace
@@ -68,12 +85,12 @@ std::optional<Plan> Succession::improvement(const Plan& now, const Availability&
   auto outcome = replan(now, available);
   auto* best = std::get_if<Plan>(&outcome);
   if (best == nullptr) return std::nullopt;
-  if (const int pins_gained = pins_kept(cluster, *best) - pins_kept(cluster, now); pins_gained != 0)
-    return pins_gained > 0 ? std::optional(std::move(*best)) : std::nullopt;
+  if (const auto order = wishes_met(cluster, *best) <=> wishes_met(cluster, now);
+      std::is_neq(order))
+    return std::is_gt(order) ? std::optional(std::move(*best)) : std::nullopt;
 
   const Objective objective = objective_of(cluster, workload);
   const double gain = 1 - cost_of(*best, objective) / cost_of(now, objective);
-  const BytesToLoad to_load = bytes_to_load(now, model, caps.size());
   double load_seconds = 0;
   for (const Stage& stage : best->stages) {
     const double measured = caps[stage.node].disk_bytes_per_second;
@@ -82,7 +99,7 @@ std::optional<Plan> Succession::improvement(const Plan& now, const Availability&
     for (const auto& link : caps[stage.node].links)
       fastest_link = std::max(fastest_link, link.value_or(LinkCaps{}).bytes_per_second);
     if (caps[stage.node].is_sent_weights && fastest_link > 0) rate = std::min(rate, fastest_link);
-    load_seconds = std::max(load_seconds, to_load(stage.node, stage.layers) / rate);
+    load_seconds = std::max(load_seconds, bytes_to_load(now, model, stage) / rate);
   }
   if (gain < least_gain || gain * repayment_seconds < load_seconds) return std::nullopt;
   return std::move(*best);
@@ -97,6 +114,7 @@ bool Succession::seat(Plan& plan, std::size_t node, const Availability& availabl
     settings.role = is_there ? NodeRole::active : NodeRole::draining;
     settings.layers.reset();
     settings.standby_for.reset();
+    settings.group.clear();
   }
   present.nodes[node].role = NodeRole::standby;
   const std::vector<NodeCaps> figures = with_cuts(caps, available);
@@ -115,6 +133,42 @@ bool Succession::seat(Plan& plan, std::size_t node, const Availability& availabl
   return seated != nullptr;
 }
 
+bool Succession::prefills(std::size_t node) const {
+  return pools_of(cluster)[node] == Phase::prefill;
+}
+
+bool Succession::staff_prefill(Plan& plan, const Availability& available) const {
+  const std::vector<Phase> pools = pools_of(cluster);
+  Cluster rest = cluster;
+  bool has_idle_node = false;
+  for (std::size_t node = 0; node < rest.nodes.size(); ++node) {
+    NodeRole& role = rest.nodes[node].role;
+    if (pools[node] == Phase::prefill && stage_of(plan, node) != nullptr)
+      return false;  // set aside
+    if (stage_of(plan, node) != nullptr || standby_of(plan, node) != nullptr) {
+      role = NodeRole::in_other_pool;
+    } else if (!available.usable[node]) {
+      role = NodeRole::draining;
+    }
+    has_idle_node |=
+        role == NodeRole::active && pools[node] == Phase::prefill && work_of(plan, node) == nullptr;
+  }
+  if (!has_idle_node && (plan.prefill.stages.empty() || available.carries_prefill(plan)))
+    return false;
+
+  release_pins_if_needed(rest, model.layer_count());
+  Plan next = plan;
+  add_prefill_pool(next, rest, with_cuts(caps, available), model, workload,
+                   bytes_to_load(plan, model, caps.size()));
+  const auto place = [](const Stage& stage) {
+    return std::tie(stage.node, stage.layers, stage.share);
+  };
+  if (std::ranges::equal(next.prefill.stages, plan.prefill.stages, {}, place, place)) return false;
+  plan.prefill = std::move(next.prefill);
+  plan.unused = std::move(next.unused);
+  return true;
+}
+
 void Succession::total_up(Plan& plan) const {
   const Workload running = batched(workload, plan.decode_batch);
   baton::total_up(plan, Links(cluster, caps, model, running), running);
@@ -123,10 +177,13 @@ void Succession::total_up(Plan& plan) const {
 // The two share the weights of the layers that they have in common. That is counted only in RAM,
 // as a layer may change its device.
 bool Succession::fits_beside(const Stage& present, const Stage& next) const {
+  // An RPC server takes one client at a time.
+  if (std::ranges::any_of(present.gpus, is_rpc_device, &GpuShare::device)) return false;
   const LayerRange common = present.layers.overlap(next.layers);
-  const bool shares = !common.empty() && present.gpus.empty() && next.gpus.empty() &&
-                      present.paged_bytes + next.paged_bytes == 0;
-  const Bytes shared = shares ? model.weight_bytes(common) - model.shared_bytes : 0;
+  const bool shares = !common.empty() && present.share == next.share && present.gpus.empty() &&
+                      next.gpus.empty() && present.paged_bytes + next.paged_bytes == 0;
+  const Bytes shared =
+      shares ? share_of(model, next.share).weight_bytes(common) - model.shared_bytes : 0;
   const auto in_ram = [](const Stage& stage) { return stage.resident_bytes - stage.vram_bytes; };
   const auto fits_gpu = [&](const GpuShare& share) {
     const auto held = std::ranges::find(present.gpus, share.device, &GpuShare::device);
@@ -141,6 +198,7 @@ void Succession::learn(std::size_t node, NodeCaps measured) {
   for (std::size_t other = 0; other < measured.links.size(); ++other) {
     if (other != node) set_link(caps, other, node, measured.links[other]);
   }
+  if (cluster.nodes[node].phase == Phase::unset) cluster.nodes[node].phase = measured.phase;
   caps[node] = std::move(measured);
 }
 

@@ -27,6 +27,13 @@ struct Succession {
   // most. False if it can back none.
   bool seat(Plan& plan, std::size_t node, const Availability& available) const;
 
+  // Whether the node is meant for a prefill pool.
+  bool prefills(std::size_t node) const;
+
+  // Gives the plan the best prefill pool of the nodes that are available and idle, if they make
+  // one. False if the plan's is as it was.
+  bool staff_prefill(Plan& plan, const Availability& available) const;
+
   // Brings a plan's times up to date after a promotion.
   void total_up(Plan& plan) const;
 

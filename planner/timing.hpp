@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "planner/workload.hpp"
@@ -18,12 +19,18 @@ struct Timing {
   }
 
   double request(const Workload& workload) const {
-    return prefill + decode * workload.reply_tokens;
+    return (workload.prefills ? prefill : 0) + decode * workload.reply_tokens;
   }
 
   Timing& operator+=(Timing other) { return *this = *this + other; }
   friend Timing operator+(Timing a, Timing b) {
     return {a.decode + b.decode, a.prefill + b.prefill};
+  }
+  friend Timing operator*(double count, Timing each) {
+    return {count * each.decode, count * each.prefill};
+  }
+  friend Timing longer(Timing a, Timing b) {
+    return {std::max(a.decode, b.decode), std::max(a.prefill, b.prefill)};
   }
   friend Timing operator-(Timing a, Timing b) {
     return {a.decode - b.decode, a.prefill - b.prefill};

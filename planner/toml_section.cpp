@@ -153,6 +153,11 @@ std::optional<std::string> TomlSection::text(std::string_view key) const {
   return value;
 }
 
+std::string TomlSection::label(std::string_view key) const {
+  const auto number = (*place_->table)[key].value_exact<std::int64_t>();
+  return number ? std::to_string(*number) : text(key).value_or("");
+}
+
 std::optional<std::int64_t> TomlSection::integer(std::string_view key, std::int64_t lowest,
                                                  std::int64_t highest) const {
   if (!has(key)) return std::nullopt;

@@ -27,6 +27,7 @@ class TomlSection {
 
   bool has(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
+  std::string label(std::string_view key) const;  // a text or a whole number
   std::optional<std::int64_t> integer(std::string_view key, std::int64_t lowest,
                                       std::int64_t highest) const;
   std::optional<double> number(std::string_view key, double lowest, double highest) const;

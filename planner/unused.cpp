@@ -107,7 +107,7 @@ std::string what_using_it_does(const Situation& situation, const Scorer& scorer,
   const double in_stages = best.stage_seconds - present.stage_seconds;
   if (in_hops <= 0 && in_stages <= 0) return effect;
   const char* cause = "its speed";
-  if (situation.stage_on(node, best.layers)->paged_bytes > 0) cause = "its paging";
+  if (situation.stages_on(node, best.layers).front().paged_bytes > 0) cause = "its paging";
   if (in_hops > in_stages) cause = "the hop";
   return fmt::format("{}: {} adds {} a request", effect, cause,
                      format_duration(Seconds(std::max(in_hops, in_stages))));
@@ -152,7 +152,7 @@ void add_unused(Plan& plan, const Scorer& scorer) {
   const std::vector<LayerRange> gaps =
       unpinned_layers(cluster, scorer.situation.model.layer_count());
   for (std::size_t node = 0; node < used.size(); ++node) {
-    if (used[node]) continue;
+    if (used[node] || cluster.nodes[node].role == NodeRole::in_other_pool) continue;
     plan.unused.push_back({cluster.nodes[node].address, why_unused(scorer, tryout, gaps, node)});
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "planner/placement.hpp"
+#include "planner/pools.hpp"
 #include "planner/requantise.hpp"
 #include "planner/situation.hpp"
 
@@ -23,11 +24,7 @@ struct Trial {
   bool has_room(const ModelCost& model, const Workload& workload) const {
     const Situation situation(cluster, caps, model, workload);
     RouteProblem problem = situation.problem([&](std::size_t node, LayerRange layers) {
-      const auto holds = [&](std::size_t holder) {
-        return situation.stages[holder]->best_layout(layers).has_value();
-      };
-      const bool held = holds(node) && std::ranges::all_of(situation.backed_by[node], holds);
-      return held ? Score{.cost = 0} : Score{};
+      return situation.fit(node, layers) ? Score{.cost = 0} : Score{};
     });
     const Order freest = std::exchange(problem.order, Order::given);
     if (cheapest_route(problem)) return true;
@@ -62,8 +59,8 @@ struct Trial {
 
 std::string ways_to_fit(const Cluster& cluster, std::span<const NodeCaps> caps,
                         const TensorIndex& index, const Workload& workload) {
-  const Cluster settled = with_standbys_promoted(cluster);
-  if (std::ranges::count(settled.nodes, NodeRole::active, &Node::role) == 0) return "";
+  const Cluster settled = without_pools(with_standbys_promoted(cluster));
+  if (!has_active_node(settled)) return "";
   const Trial trial{settled, caps, index, workload};
   const ModelCost model = price_model(index, cluster);
 
@@ -75,7 +72,7 @@ std::string ways_to_fit(const Cluster& cluster, std::span<const NodeCaps> caps,
     ways += fmt::format("\n  streams = {}, the most that fit", *streams);
   }
   for (const char* rung : {"q8_0", "q6_k", "q5_k", "q4_k", "q3_k", "q2_k"}) {
-    const ModelCost smaller = price_requantised(index, cluster, TensorType::parse(rung));
+    const ModelCost smaller = price_model(index, cluster, TensorType::parse(rung));
     if (smaller.checkpoint_bytes() == model.checkpoint_bytes()) continue;
     if (!trial.has_room(smaller, workload) || !trial.plans(smaller, workload)) continue;
     ways += fmt::format("\n  precision_ladder = [\"{}\"], the widest that fits ({} of weights)",

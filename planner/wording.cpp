@@ -7,6 +7,8 @@
 #include <cmath>
 #include <map>
 
+#include "planner/device_choice.hpp"
+
 namespace baton {
 namespace {
 
@@ -55,10 +57,11 @@ Finding bottleneck(const Plan& plan) {
                                ? fmt::format("is busy {:.0f}% of the time", 100 * share)
                                : fmt::format("takes {:.0f}% of the path", 100 * share);
   if (is_link) {
-    const bool last = at + 1 == plan.stages.size();
+    const std::size_t next = at + stage.share.members();
+    const bool last = next == plan.stages.size();
     return {"Bottleneck", "the link",
             fmt::format("from {} to {} {}", stage.address.text(),
-                        last ? "the coordinator" : plan.stages[at + 1].address.text(), cost)};
+                        last ? "the coordinator" : plan.stages[next].address.text(), cost)};
   }
   return {"Bottleneck", stage.address.text(),
           stage.paged_bytes == 0
@@ -128,10 +131,9 @@ std::vector<ModelPart> model_parts(const ModelCost& model, const Workload& workl
   return parts;
 }
 
-std::string_view role_name(const Plan& plan, const Stage& stage) {
+std::string_view role_name(const Stage& stage) {
   constexpr std::array roles{"single", "first", "middle", "last"};
-  const StageRole role = role_of_rank(stage.rank, static_cast<int>(plan.stages.size()));
-  return roles.at(static_cast<std::size_t>(role));
+  return roles.at(static_cast<std::size_t>(stage.role()));
 }
 
 std::string device_names(const Stage& stage) {
@@ -147,6 +149,16 @@ std::string device_names(const Stage& stage) {
 
 std::vector<std::string> whereabouts(const Stage& stage) {
   std::vector<std::string> lines;
+  if (const Share& share = stage.share; !share.is_whole()) {
+    lines.push_back(fmt::format(
+        "member {} of {}, with about {:.0f}% of each layer; {} in collectives", share.member + 1,
+        share.members(), 100 * share.fraction(), format_seconds(stage.exchange.decode)));
+  }
+  for (const GpuShare& gpu : stage.gpus) {
+    if (!is_rpc_device(gpu.device)) continue;
+    lines.push_back(
+        fmt::format("{} is ggml RPC: not authenticated or encrypted", printable(gpu.device)));
+  }
   const bool several_devices = device_names(stage).find('+') != std::string::npos;
   if (several_devices) {
     std::vector<std::string> parts;
@@ -183,13 +195,18 @@ double first_hop_seconds(const Plan& plan) {
 std::vector<Finding> findings(const Plan& plan) {
   std::vector<Finding> found{
       prediction(plan),
-      {"First token", format_seconds(plan.seconds_to_first_token),
+      {"First token", format_seconds(plan.first_token_seconds()),
        "after a prompt of " + counted(plan.prompt_tokens, "token")},
       {"Critical path", format_seconds(plan.seconds_per_token) + " a token",
        fmt::format("= {} in {} + {} on links",
                    format_seconds(plan.seconds_per_token - plan.link_seconds),
-                   counted(plan.stages.size(), "stage"), format_seconds(plan.link_seconds))},
+                   counted(plan.world_size(), "stage"), format_seconds(plan.link_seconds))},
       bottleneck(plan)};
+  if (!plan.prefill.stages.empty()) {
+    found.push_back({"Prefill pool",
+                     fmt::format("takes prompts of {} tokens or more,", plan.prefill.least_tokens),
+                     "and sends their caches"});
+  }
   if (plan.optimality_gap > 0) {
     const double percent = std::ceil(1000 * plan.optimality_gap) / 10;  // up, so that it stays true
     found.push_back(

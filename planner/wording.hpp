@@ -40,7 +40,7 @@ struct ModelPart {
 std::string model_size(const ModelCost& model);  // its layers, tensors and bytes
 std::vector<ModelPart> model_parts(const ModelCost& model, const Workload& workload);
 
-std::string_view role_name(const Plan& plan, const Stage& stage);
+std::string_view role_name(const Stage& stage);
 std::string device_names(const Stage& stage);  // "cuda:0+cpu"
 
 // Which layers and experts are where. Empty if everything is in one place.

@@ -16,6 +16,7 @@ struct Workload {
   int logit_rows = 1;     // the most positions of one step that reach the head
   TensorType cache_type = TensorType::parse("F16");
   int decode_batch = 1;  // streams that share a decode step; the planner tries several
+  bool prefills = true;  // false for a pool that is given its prompts' caches
   int most_stages = 2;   // bounds the steps in flight
 
   // A prompt goes through in chunks of this many tokens. Eight or more overlap well across stages,

@@ -7,7 +7,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "planner/device_choice.hpp"
 #include "planner/ggml_log.hpp"
+#include "probe/rpc_server.hpp"
 #include "runtime/kernels/kernel_set.hpp"
 
 namespace baton {
@@ -25,6 +27,10 @@ std::filesystem::path backend_folder() {
 
 namespace {
 
+constexpr Seconds rpc_greeting_timeout{5};
+
+std::vector<Device> rpc_devices;
+
 void load_backends() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -40,6 +46,36 @@ std::string family_of(ggml_backend_reg_t backend) {
 }
 
 }  // namespace
+
+ggml_backend_dev_props Device::properties() const {
+  ggml_backend_dev_props all{};
+  ggml_backend_dev_get_props(handle, &all);
+  return all;
+}
+
+std::string Device::bus_id() const {
+  const char* id = properties().device_id;
+  return id != nullptr ? lower_case(id) : "";
+}
+
+void add_rpc_devices(const std::vector<std::string>& names) {
+  load_backends();
+  ggml_backend_reg_t backend = ggml_backend_reg_by_name("RPC");
+  if (backend == nullptr) throw Error("this worker's ggml was built without its RPC back end");
+  for (const std::string& name : names) {
+    const auto [server, index] = RpcDevice::parse(name);
+    if (const unsigned count = count_rpc_devices(server, rpc_greeting_timeout); index >= count)
+      throw Error("the RPC server at {} has no device {}; it has {}", server.text(), index, count);
+  }
+  const auto add_server = reinterpret_cast<ggml_backend_reg_t (*)(const char*)>(
+      ggml_backend_reg_get_proc_address(backend, "ggml_backend_rpc_add_server"));
+  for (const std::string& name : names) {
+    const auto [server, index] = RpcDevice::parse(name);
+    ggml_backend_reg_t added = add_server(server.text().c_str());
+    if (added == nullptr) throw Error("the RPC server at {} has gone", server.text());
+    rpc_devices.push_back({name, ggml_backend_reg_dev_get(added, index)});
+  }
+}
 
 std::vector<Device> list_devices() {
   load_backends();
@@ -70,6 +106,9 @@ std::string build_description() {
 }
 
 Device find_device(std::string_view name) {
+  if (const auto remote = std::ranges::find(rpc_devices, name, &Device::name);
+      remote != rpc_devices.end())
+    return *remote;
   std::string known;
   for (Device& device : list_devices()) {
     if (device.name == name) return std::move(device);

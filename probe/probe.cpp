@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "planner/device_choice.hpp"
+#include "probe/device_links.hpp"
 #include "probe/disk.hpp"
 #include "probe/host.hpp"
 #include "probe/installed_gpus.hpp"
@@ -11,12 +13,6 @@
 
 namespace baton {
 namespace {
-
-ggml_backend_dev_props properties_of(const Device& device) {
-  ggml_backend_dev_props properties{};
-  ggml_backend_dev_get_props(device.handle, &properties);
-  return properties;
-}
 
 // The two figures that describe a device whatever the model.
 void measure_speed(const Backend& backend, const ProbeOptions& options, DeviceCaps& caps) {
@@ -37,15 +33,16 @@ void measure_speed(const Backend& backend, const ProbeOptions& options, DeviceCa
 }
 
 DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram) {
-  const ggml_backend_dev_props properties = properties_of(device);
+  const ggml_backend_dev_props properties = device.properties();
   DeviceCaps caps{.name = device.name,
                   .description = properties.description,
-                  .shares_ram = properties.type != GGML_BACKEND_DEVICE_TYPE_GPU};
+                  .shares_ram = properties.type != GGML_BACKEND_DEVICE_TYPE_GPU,
+                  .bus_id = device.bus_id()};
   try {
     const Backend backend(device, options.threads);
     if (options.duration.count() > 0) measure_speed(backend, options, caps);
     // Asked now that the driver has taken its own share.
-    caps.free_bytes = device.is_cpu() ? ram : properties_of(device).memory_free;
+    caps.free_bytes = device.is_cpu() ? ram : device.properties().memory_free;
   } catch (const Error& error) {
     if (device.is_cpu()) throw;
     caps.unusable = error.what();
@@ -58,9 +55,7 @@ DeviceCaps measure(const Device& device, const ProbeOptions& options, Bytes ram)
 void add_undriven_gpus(const std::vector<Device>& devices, const ProbeOptions& options,
                        NodeCaps& caps) {
   std::set<std::string> driven;
-  for (const Device& device : devices) {
-    if (const char* bus_id = properties_of(device).device_id) driven.insert(bus_id);
-  }
+  for (const Device& device : devices) driven.insert(device.bus_id());
   for (const InstalledGpu& gpu : installed_gpus(options.root)) {
     if (driven.contains(gpu.bus_id)) continue;
     const auto index = std::ranges::count_if(caps.devices, [&](const DeviceCaps& known) {
@@ -83,12 +78,36 @@ NodeCaps probe_node(const ProbeOptions& options) {
                 .threads = options.threads,
                 .disk_free_bytes = free_disk_bytes(options.checkpoint)};
   const std::vector<Device> devices = list_devices();
+  std::vector<Device> usable;
   for (const Device& device : devices) {
     caps.devices.push_back(measure(device, options, caps.ram_available_bytes));
+    if (caps.devices.back().unusable.empty()) usable.push_back(device);
   }
   add_undriven_gpus(devices, options, caps);
   if (options.duration.count() > 0) {
     caps.disk_bytes_per_second = uncached_read_rate(options.checkpoint, options.duration * 0.15);
+    try {
+      caps.device_links = measure_device_links(usable, options.root);
+    } catch (const Error&) {
+      caps.device_links.clear();  // a GPU is too full for the sample, and no plan rests on these
+    }
+  }
+  return caps;
+}
+
+DeviceCaps probe_rpc_device(const std::string& name, const ProbeOptions& options) {
+  const Device device = find_device(name);
+  DeviceCaps caps = measure(device, options, 0);
+  if (!caps.unusable.empty()) throw Error("{}: {}", name, caps.unusable);
+  caps.description = "ggml RPC server";
+  // The protocol does not name a device. On this machine, its size tells which it is.
+  for (const Device& local : list_devices()) {
+    if (!RpcDevice::parse(name).server.is_loopback() ||
+        local.properties().memory_total != device.properties().memory_total)
+      continue;
+    caps.shares_ram = local.properties().type != GGML_BACKEND_DEVICE_TYPE_GPU;
+    caps.bus_id = local.bus_id();
+    break;
   }
   return caps;
 }

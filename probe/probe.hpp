@@ -17,4 +17,7 @@ struct ProbeOptions {
 // Measures the machine this runs on.
 NodeCaps probe_node(const ProbeOptions& options);
 
+// Measures a device that add_rpc_devices() has added. Throws Error.
+DeviceCaps probe_rpc_device(const std::string& name, const ProbeOptions& options);
+
 }  // namespace baton

@@ -36,6 +36,7 @@ std::string Metrics::text(const EngineStatus& engine) const {
   single("requests_waiting", counts.waiting, "Requests in the queue.");
   single("prompt_tokens_total", counts.prompt_tokens, "Tokens of prompts.");
   single("cached_tokens_total", counts.reused_tokens, "Tokens of prompts found in the cache.");
+  single("pooled_tokens_total", counts.pooled_tokens, "Tokens of prompts from a prefill pool.");
   single("generated_tokens_total", counts.generated_tokens, "Tokens of replies.");
   single("drafted_tokens_total", counts.drafted_tokens, "Tokens guessed by speculation.");
   single("accepted_tokens_total", counts.accepted_tokens, "Guessed tokens that the model chose.");

@@ -81,7 +81,9 @@ class Batches {
     const auto each_choice = [&](auto visit) {
       for (std::int64_t token = 0, column = 0; token < choices.ne[1]; ++token) {
         const auto* chosen = row_of<std::int32_t>(choices, token);
-        for (std::int64_t i = 0; i < choices.ne[0]; ++i) visit(chosen[i], column++);
+        for (std::int64_t i = 0; i < choices.ne[0]; ++i, ++column) {
+          if (chosen[i] >= 0) visit(chosen[i], column);
+        }
       }
     };
     places_.assign(matrices, 0);
@@ -137,7 +139,18 @@ std::pair<std::int64_t, std::int64_t> take_tasks(std::int64_t& counter, std::int
   return {first, std::min(first + run, total)};
 }
 
-void multiply(ggml_tensor* result, int /*thread*/, int threads, void* matrix_kernels) {
+void clear_unchosen(const ggml_tensor& result, const ggml_tensor& choices, NodeThread thread) {
+  const auto [begin, end] = thread.share(choices.ne[1]);
+  for (std::int64_t token = begin; token < end; ++token) {
+    const auto* chosen = row_of<std::int32_t>(choices, token);
+    for (std::int64_t i = 0; i < choices.ne[0]; ++i) {
+      if (chosen[i] < 0) std::memset(row_of(result, i, token), 0, result.nb[1]);
+    }
+  }
+}
+
+void multiply(ggml_tensor* result, int thread, int threads, void* matrix_kernels) {
+  if (result->src[2] != nullptr) clear_unchosen(*result, *result->src[2], {thread, threads});
   const auto& kernels = *static_cast<const MatrixKernels*>(matrix_kernels);
   const ggml_tensor& matrices = *result->src[0];
   const Prepared prepared(*result->src[1]);

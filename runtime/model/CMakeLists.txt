@@ -10,6 +10,7 @@ baton_library(model
   architectures/llama.cpp
   architectures/minimax_m2.cpp
   architectures/qwen35.cpp
+  group_work.cpp
   hyperparameters.cpp
   kv_cache.cpp
   layer_builder.cpp
@@ -32,6 +33,7 @@ baton_library(model
   seeded_model.cpp
   settings.cpp
   step_inputs.cpp
+  tensor_slice.cpp
   tensor_source.cpp
   weight_group.cpp
   weight_reader.cpp

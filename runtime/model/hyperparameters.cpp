@@ -127,6 +127,30 @@ Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture&
   check_unrun_blocks(source.index(), settings, layers);
   routing = read_routing(settings, layers);
   architecture.configure(*this);
+  take_share({}, {});
+}
+
+void Hyperparameters::take_share(const Share& of_group, const Cuts& cuts) {
+  const auto units_of = [&](const std::string& tensor) {
+    const auto cut = cuts.find(tensor);
+    return cut != cuts.end() ? cut->second.units : 1;
+  };
+  share = of_group;
+  cache_units.clear();
+  for (int layer = 0; layer < layers; ++layer) {
+    const std::int64_t units = units_of(fmt::format("blk.{}.attn_output.weight", layer));
+    const std::int64_t own = share.of(units).size();
+    const bool is_latent = caches[layer].kind == CacheKind::latent;
+    AttentionSettings& heads = attention[layer];
+    heads.heads = heads.heads * own / units;
+    if (!is_latent) heads.kv_heads = heads.kv_heads * own / units;
+    caches[layer] = caches[layer].with_heads(own, units);
+    cache_units.push_back(is_latent ? 1 : units);
+  }
+  own_experts = share.of(routing.experts);
+  const std::int64_t units = units_of("token_embd.weight");
+  own_tokens = {vocabulary / units * share.of(units).begin,
+                vocabulary / units * share.of(units).end};
 }
 
 }  // namespace baton

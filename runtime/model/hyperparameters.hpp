@@ -53,6 +53,9 @@ struct Hyperparameters {
   // Throws InputError naming a key that is missing, out of range or not implemented.
   Hyperparameters(const TensorSource& source, const Architecture& architecture);
 
+  // Narrows the heads, caches, experts and vocabulary to those of one member of a group.
+  void take_share(const Share& of_group, const Cuts& cuts);
+
   // Of a row that passes from stage to stage.
   std::int64_t hop_width() const { return residual_streams * width + carried_width; }
 
@@ -66,6 +69,11 @@ struct Hyperparameters {
   Routing routing;
   std::vector<CacheShape> caches;            // by layer, as the planner prices them
   std::vector<AttentionSettings> attention;  // by layer; empty where a layer has none
+
+  Share share;
+  std::vector<std::int64_t> cache_units;  // by layer, as BlockRunner's
+  UnitRange own_experts;                  // of routing.experts
+  UnitRange own_tokens;                   // of the vocabulary
 };
 
 }  // namespace baton

@@ -13,11 +13,6 @@ Bytes span_bytes(const KvCache::Layer& layer, int positions) {
          (layer.keys->nb[1] * layer.keys->ne[2] + layer.values->nb[1] * layer.values->ne[2]);
 }
 
-struct ByteRange {
-  std::size_t offset = 0;
-  std::size_t size = 0;
-};
-
 // Where the pools that end in the span lie.
 ByteRange pools_in(const KvCache::Layer& layer, const CacheSpan& span, std::int64_t pool_size) {
   if (layer.pools == nullptr) return {};
@@ -27,26 +22,62 @@ ByteRange pools_in(const KvCache::Layer& layer, const CacheSpan& span, std::int6
           (end - first) * layer.pools->nb[1]};
 }
 
-// Moves the span between a layer and packed bytes. `copy_2d` is ggml's get or set, which takes all
-// the heads in one call. It needs another call each time that the span passes the end of a ring.
-template <typename Copy, typename Byte>
-void move_span(Copy copy_2d, const KvCache::Layer& layer, const CacheSpan& span, int rows_kept,
-               Byte* packed) {
-  for (ggml_tensor* all : {layer.keys, layer.values}) {
-    const std::size_t row_bytes = all->nb[1];
-    const std::size_t head_bytes = (span.end - span.begin) * row_bytes;
-    for (int at = span.begin; at < span.end;) {
-      const int count = std::min(span.end - at, rows_kept - at % rows_kept);
-      const std::size_t row = static_cast<std::size_t>(span.slot) * rows_kept + at % rows_kept;
-      copy_2d(all, packed + (at - span.begin) * row_bytes, row * row_bytes, count * row_bytes,
-              all->ne[2], all->nb[2], head_bytes);
-      at += count;
-    }
-    packed += head_bytes * all->ne[2];
-  }
-}
-
 }  // namespace
+
+// Some positions and heads of a layer, and the packed bytes that they make.
+class KvCache::Extent {
+ public:
+  Extent() = default;
+  Extent(const Held& held, const CacheSpan& span, UnitRange units, ByteRange pools)
+      : layer_(held.tensors), span_(span), rows_kept_(held.rows_kept), pools_(pools) {
+    const std::int64_t each = layer_.keys->ne[2] / held.units;
+    heads_ = {units.begin * each, units.end * each};
+    head_bytes_ = (span.end - span.begin) * (layer_.keys->nb[1] + layer_.values->nb[1]);
+  }
+
+  Bytes size() const { return heads_.size() * head_bytes_ + pools_.size; }
+
+  // `copy_2d` takes the arguments of ggml's get and set, with a place in the packed bytes for their
+  // pointer. One call has all heads, up to where the span passes the end of a ring.
+  void each_copy(const auto& copy_2d) const {
+    if (size() == 0) return;
+    if (pools_.size > 0)
+      copy_2d(layer_.pools, size() - pools_.size, pools_.offset, pools_.size, 1, pools_.size,
+              pools_.size);
+    Bytes packed = 0;
+    for (ggml_tensor* all : {layer_.keys, layer_.values}) {
+      for (int at = span_.begin; at < span_.end && all->nb[1] > 0;) {
+        const int count = std::min(span_.end - at, rows_kept_ - at % rows_kept_);
+        const Bytes row = static_cast<Bytes>(span_.slot) * rows_kept_ + at % rows_kept_;
+        copy_2d(all, packed, heads_.begin * all->nb[2] + row * all->nb[1], count * all->nb[1],
+                heads_.size(), all->nb[2], head_bytes_);
+        packed += count * all->nb[1];
+        at += count;
+      }
+    }
+  }
+
+  Regions regions() const {
+    std::map<Bytes, std::span<std::byte>> by_place;
+    each_copy([&](ggml_tensor* tensor, Bytes packed, Bytes offset, Bytes bytes, Bytes copies,
+                  Bytes stride, Bytes packed_stride) {
+      for (Bytes i = 0; i < copies; ++i)
+        by_place[packed + i * packed_stride] = {
+            static_cast<std::byte*>(tensor->data) + offset + i * stride, bytes};
+    });
+    Regions all;
+    for (const auto& [place, region] : by_place) all.push_back(region);
+    return all;
+  }
+
+ private:
+  Layer layer_{};
+  CacheSpan span_;
+  int rows_kept_ = 0;
+  ByteRange pools_;
+  UnitRange heads_;
+  Bytes head_bytes_ = 0;
+};
 
 void check_span(const CacheSpan& span, const Workload& workload) {
   if (span.slot < 0 || span.slot >= workload.streams || span.begin < 0 || span.begin > span.end ||
@@ -81,9 +112,10 @@ const KvCache::Layer& KvCache::layer(int number, const Backend& backend) {
   Held held{
       {declare(shape.key_width, heads.key_length), declare(shape.value_width, heads.value_length)},
       rows_kept};
+  held.units = model_.share.of(model_.cache_units[number]).size();
   if (shape.window > 0) {
     const auto looks_back = static_cast<int>(std::max(shape.window, shape.pool_span));
-    held.rings.assign(workload_.streams, {looks_back, rows_kept});
+    held.rings.assign(workload_.streams * held.units, {looks_back, rows_kept});
   }
   if (shape.pool_size > 0) {
     held.tensors.pools =
@@ -125,8 +157,10 @@ void KvCache::allocate() {
 
 void KvCache::note(const Batch& batch) {
   for (auto& [number, held] : layers_) {
-    if (held.rings.empty()) continue;
-    for (const Run& run : batch.runs) held.rings[run.slot].note_run(run.position, run.count);
+    for (const Run& run : batch.runs) {
+      for (RingContents& ring : held.rings_of(run.slot, {0, held.units}))
+        ring.note_run(run.position, run.count);
+    }
   }
 }
 
@@ -135,12 +169,13 @@ std::optional<std::vector<int>> KvCache::checkpoints(int slot) const {
   for (const auto& [number, held] : layers_) {
     if (held.rings.empty()) continue;
     check({slot, number});
-    const RingContents& ring = held.rings[slot];
-    if (!common) {
-      common.emplace(ring.end() - ring.first());
-      std::iota(common->begin(), common->end(), ring.first() + 1);
+    for (const RingContents& ring : held.rings_of(slot)) {
+      if (!common) {
+        common.emplace(ring.end() - ring.first());
+        std::iota(common->begin(), common->end(), ring.first() + 1);
+      }
+      std::erase_if(*common, [&](int position) { return !ring.may_start(position); });
     }
-    std::erase_if(*common, [&](int position) { return !ring.may_start(position); });
   }
   return common;
 }
@@ -151,47 +186,63 @@ void KvCache::check(const CacheSpan& span) const {
   check_span(span, workload_);
 }
 
-std::vector<std::byte> KvCache::save(const CacheSpan& span) const {
+KvCache::Extent KvCache::saved(const CacheSpan& span) const {
   check(span);
   if (borrowers_.contains(span.layer)) return {};
   const Held& held = layers_.at(span.layer);
   CacheSpan kept = span;
-  if (!held.rings.empty()) {
-    const RingContents& ring = held.rings[span.slot];
-    kept.begin = span.end > ring.end() ? span.end : std::clamp(ring.first(), span.begin, span.end);
+  for (const RingContents& ring : held.rings_of(span.slot))
+    kept.begin = span.end > ring.end() ? span.end : std::clamp(ring.first(), kept.begin, span.end);
+  return {held,
+          kept,
+          {0, held.units},
+          pools_in(held.tensors, span, model_.caches[span.layer].pool_size)};
+}
+
+KvCache::Extent KvCache::restored(const CacheSpan& span, Bytes size) {
+  check(span);
+  if (borrowers_.contains(span.layer)) {
+    if (size == 0) return {};
+    throw Error("got {} bytes for layer {}, which has no cache of its own", size, span.layer);
   }
+  Held& held = layers_.at(span.layer);
+  const UnitRange units = span.units.value_or(UnitRange{0, held.units});
+  if (units.size() == 0 || units.overlap({0, held.units}) != units)
+    throw Error("this block lacks those heads of layer {}", span.layer);
+  const Bytes each = span_bytes(held.tensors, 1) / held.units * units.size();
   const ByteRange pools = pools_in(held.tensors, span, model_.caches[span.layer].pool_size);
-  std::vector<std::byte> bytes(span_bytes(held.tensors, kept.end - kept.begin) + pools.size);
-  if (pools.size > 0)
-    ggml_backend_tensor_get(held.tensors.pools, &bytes[bytes.size() - pools.size], pools.offset,
-                            pools.size);
-  move_span(ggml_backend_tensor_get_2d, held.tensors, kept, held.rows_kept, bytes.data());
+  const Bytes whole = each * (span.end - span.begin) + pools.size;
+  if (size > whole || size < pools.size || (size - pools.size) % each != 0 ||
+      (held.rings.empty() && size < whole)) {
+    throw Error("got {} bytes for positions {}:{} of layer {}, whose {} cache takes {}", size,
+                span.begin, span.end, span.layer, workload_.cache_type.name(), whole);
+  }
+  CacheSpan given = span;
+  given.begin = span.end - static_cast<int>((size - pools.size) / each);
+  for (RingContents& ring : held.rings_of(span.slot, units))
+    ring.note_restored(span.begin, given.begin, span.end);
+  return {held, given, units, pools};
+}
+
+std::vector<std::byte> KvCache::save(const CacheSpan& span) const {
+  const Extent extent = saved(span);
+  std::vector<std::byte> bytes(extent.size());
+  extent.each_copy([&](ggml_tensor* tensor, Bytes packed, auto... where) {
+    ggml_backend_tensor_get_2d(tensor, &bytes[packed], where...);
+  });
   return bytes;
 }
 
 void KvCache::restore(const CacheSpan& span, std::span<const std::byte> bytes) {
-  check(span);
-  if (borrowers_.contains(span.layer)) {
-    if (bytes.empty()) return;
-    throw Error("got {} bytes for layer {}, which has no cache of its own", bytes.size(),
-                span.layer);
-  }
-  Held& held = layers_.at(span.layer);
-  const Bytes each = span_bytes(held.tensors, 1);
-  const ByteRange pools = pools_in(held.tensors, span, model_.caches[span.layer].pool_size);
-  const Bytes whole = span_bytes(held.tensors, span.end - span.begin) + pools.size;
-  if (bytes.size() > whole || bytes.size() < pools.size ||
-      (bytes.size() - pools.size) % each != 0 || (held.rings.empty() && bytes.size() < whole)) {
-    throw Error("got {} bytes for positions {}:{} of layer {}, whose {} cache takes {}",
-                bytes.size(), span.begin, span.end, span.layer, workload_.cache_type.name(), whole);
-  }
-  CacheSpan given = span;
-  given.begin = span.end - static_cast<int>((bytes.size() - pools.size) / each);
-  if (pools.size > 0)
-    ggml_backend_tensor_set(held.tensors.pools, bytes.last(pools.size).data(), pools.offset,
-                            pools.size);
-  move_span(ggml_backend_tensor_set_2d, held.tensors, given, held.rows_kept, bytes.data());
-  if (!held.rings.empty()) held.rings[span.slot].note_restored(span.begin, given.begin, span.end);
+  restored(span, bytes.size()).each_copy([&](ggml_tensor* tensor, Bytes packed, auto... where) {
+    ggml_backend_tensor_set_2d(tensor, &bytes[packed], where...);
+  });
+}
+
+Regions KvCache::in_place(const CacheSpan& span) const { return saved(span).regions(); }
+
+Regions KvCache::room_for(const CacheSpan& span, Bytes size) {
+  return restored(span, size).regions();
 }
 
 void KvCache::copy_prefix(const PrefixCopy& copy) {

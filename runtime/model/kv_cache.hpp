@@ -40,7 +40,7 @@ class KvCache {
   // As BlockRunner's.
   std::optional<std::vector<int>> checkpoints(int slot) const;
 
-  // The span's keys and then its values, each head by head, in the cache's type. A windowed layer
+  // The span's keys and values, head by head, in the cache's type. A windowed layer
   // leaves out the first positions if it has forgotten them, and one that borrows gives nothing.
   // After them come the pools that end in the span, which are never forgotten.
   // The bytes suit any slot, device and workload. These three throw Error, and change nothing, for
@@ -48,6 +48,10 @@ class KvCache {
   std::vector<std::byte> save(const CacheSpan& span) const;
   void restore(const CacheSpan& span, std::span<const std::byte> bytes);
   void copy_prefix(const PrefixCopy& copy);
+
+  // As BlockRunner's, for the same bytes.
+  Regions in_place(const CacheSpan& span) const;
+  Regions room_for(const CacheSpan& span, Bytes size);
 
   Bytes bytes() const;
   Bytes bytes_per_token() const;
@@ -61,8 +65,22 @@ class KvCache {
   struct Held {
     Layer tensors;
     int rows_kept = 0;
-    std::vector<RingContents> rings;  // by slot, if the layer has a window
+    std::vector<RingContents> rings;  // by slot and unit, if the layer has a window
+    std::int64_t units = 1;
+
+    std::span<RingContents> rings_of(int slot, UnitRange some) {
+      if (rings.empty()) return {};
+      return std::span(rings).subspan(slot * units + some.begin, some.size());
+    }
+    std::span<const RingContents> rings_of(int slot) const {
+      if (rings.empty()) return {};
+      return std::span(rings).subspan(slot * units, units);
+    }
   };
+  class Extent;
+
+  Extent saved(const CacheSpan& span) const;
+  Extent restored(const CacheSpan& span, Bytes size);
 
   const Layer& borrow(int number, int owner);
   void check(const CacheSpan& span) const;

@@ -27,13 +27,25 @@ Tensor LayerBuilder::vector(const std::string& name, std::int64_t length) {
 // A tied table is packed in the same way whether or not this stage both embeds and samples.
 Tensor LayerBuilder::token_table() {
   const bool is_tied = parts_.weights.find("output.weight") == nullptr;
-  return parts_.weights.get("token_embd.weight", {model().width, model().vocabulary},
+  return parts_.weights.get("token_embd.weight", {model().width, model().own_tokens.size()},
                             is_tied ? WeightUse::packed_table : WeightUse::table, place_.dense);
 }
 
-Tensor LayerBuilder::token_embedding() {
-  return rows_node(context(), token_table(), parts_.inputs.tokens);
+bool LayerBuilder::is_divided(std::string_view name) const {
+  return parts_.weights.cut_of(full_name(name), model().share) != nullptr;
 }
+
+Tensor LayerBuilder::summed(Tensor partial) const {
+  return parts_.group.sum(context(), partial, layer_ >= 0 ? &place_.dense : nullptr);
+}
+
+Tensor LayerBuilder::look_up_tokens(Tensor table) const {
+  if (!is_divided("token_embd")) return rows_node(context(), table, parts_.inputs.tokens);
+  const OwnInputs& own = parts_.inputs.own_tokens;
+  return summed(ggml_mul(context(), rows_node(context(), table, own.places), own.gains));
+}
+
+Tensor LayerBuilder::token_embedding() { return look_up_tokens(token_table()); }
 
 Tensor LayerBuilder::position_embedding() {
   Tensor positions =
@@ -48,7 +60,7 @@ Tensor LayerBuilder::position_embedding() {
 
 Tensor LayerBuilder::logits(Tensor x) {
   parts_.weights.dismiss("cls.output.weight");  // a reranker's second head
-  if (outputs_of("output") > 0) return linear("output", x, model().vocabulary);
+  if (outputs_of("output") > 0) return linear("output", x, model().own_tokens.size());
   return scaled("output", multiply(token_table(), x));
 }
 
@@ -60,7 +72,8 @@ Tensor LayerBuilder::product(std::string_view name, Tensor x, std::int64_t outpu
   parts_.weights.dismiss(full_name(name, "input_scale"));  // for kernels with 4-bit inputs
   Tensor matrix = parts_.weights.get(full_name(name, "weight"), {x->ne[0], outputs},
                                      WeightUse::matrix, place_.dense);
-  return multiply(matrix, x);
+  const Cut* cut = parts_.weights.cut_of(full_name(name), model().share);
+  return cut != nullptr && cut->axis == 0 ? summed(multiply(matrix, x)) : multiply(matrix, x);
 }
 
 Tensor LayerBuilder::scaled(std::string_view name, Tensor y) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/model/group_work.hpp"
 #include "runtime/model/kv_cache.hpp"
 #include "runtime/model/step_inputs.hpp"
 #include "runtime/model/weights.hpp"
@@ -26,6 +27,7 @@ struct GraphParts {
   Weights& weights;
   KvCache& cache;
   RecurrentCache& recurrent;
+  GroupWork& group;
   Tensor carried = nullptr;  // Hyperparameters::carried_width x tokens, if that is not 0
 
   // The masks that indexers have made so far: by layer, and by a sequence's first token.
@@ -64,6 +66,12 @@ class LayerBuilder {
   // As F32, by its full name.
   Tensor vector(const std::string& name, std::int64_t length);
 
+  // In a group, each member has its share of the heads, columns, experts and vocabulary, and these
+  // words and those in layers/ give the sum over all members.
+  bool is_divided(std::string_view name) const;
+  Tensor summed(Tensor partial) const;
+
+  Tensor look_up_tokens(Tensor table) const;  // which has the member's rows
   Tensor token_embedding();
   Tensor position_embedding();
   Tensor logits(Tensor x);  // through the token table if the model has no output matrix

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "runtime/model/tensor_source.hpp"
@@ -16,14 +17,15 @@ struct WeightStore;
 // or destroy the other blocks. A block keeps the source alive, and may outlive this.
 class ModelBlocks {
  public:
-  explicit ModelBlocks(std::shared_ptr<const TensorSource> source);
+  explicit ModelBlocks(std::shared_ptr<const TensorSource> source) : source_(std::move(source)) {}
 
   // Checks the block and takes a share in the loaded weights that suit it, but no other large
   // memory: its load() does the rest. Throws InputError for a block that cannot be run.
   std::unique_ptr<BlockRunner> declare(const BlockSpec& spec);
 
  private:
-  std::shared_ptr<WeightStore> store_;
+  std::shared_ptr<const TensorSource> source_;
+  std::map<std::pair<Share, std::string>, std::weak_ptr<WeightStore>> stores_;  // and by rung
 };
 
 }  // namespace baton

@@ -43,9 +43,15 @@ std::optional<TensorType> rung_of(const BlockSpec& spec) {
 }
 
 // A store of its own, for a caller who keeps `source` alive.
-std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source) {
-  return std::make_shared<WeightStore>(
-      std::shared_ptr<const TensorSource>(&source, [](const TensorSource*) {}));
+std::shared_ptr<WeightStore> borrowing_store(const TensorSource& source, const BlockSpec& spec) {
+  return store_for({&source, [](const TensorSource*) {}}, spec);
+}
+
+Hyperparameters settings_of_share(const WeightStore& store, const Architecture& architecture,
+                                  const Share& share) {
+  Hyperparameters model(*store.whole, architecture);
+  model.take_share(share, store.cuts);
+  return model;
 }
 
 Tensor columns(ggml_context& context, Tensor rows, std::int64_t first, std::int64_t count) {
@@ -58,9 +64,7 @@ struct Graph {
       : shape(step_shape),
         context(new_tensor_context(size)),
         nodes(ggml_new_graph_custom(context.get(), size, false)),
-        inputs(*context, shape, model.hop_width(),
-               std::span(model.caches).subspan(spec.layers.begin, spec.layers.size()),
-               spec.workload) {}
+        inputs(*context, shape, model, spec) {}
 
   StepShape shape;
   ggml_context_ptr context;
@@ -75,10 +79,10 @@ class ModelRunner::Stage {
  public:
   // Declares and checks the weights and the cache, and allocates neither.
   Stage(const std::shared_ptr<WeightStore>& store, BlockSpec spec)
-      : architecture_(find_architecture(store->source->index().metadata)),
-        model_(*store->source, architecture_),
+      : architecture_(find_architecture(store->whole->index().metadata)),
+        model_(settings_of_share(*store, architecture_, spec.share)),
         spec_(std::move(spec)),
-        weights_(store, rung_of(spec_)),
+        weights_(store),
         cache_(model_, spec_.workload),
         recurrent_(model_, spec_.workload),
         pager_(*store->source) {
@@ -111,6 +115,7 @@ class ModelRunner::Stage {
         ggml_backend_sched_new(handles.data(), nullptr, static_cast<int>(handles.size()),
                                graph_size(model_, spec_.layers.size(), sequences), false, false));
     const Graph largest = build(shape_of(largest_batch(spec_.workload)));
+    pin_nodes(largest);
     if (!ggml_backend_sched_reserve(scheduler_.get(), largest.nodes))
       fail("allocate scratch memory");
   }
@@ -122,6 +127,7 @@ class ModelRunner::Stage {
       ggml_backend_sched_reset(scheduler_.get());
       graph_.reset();
       Graph graph = build(shape);
+      pin_nodes(graph);
       if (!ggml_backend_sched_alloc_graph(scheduler_.get(), graph.nodes)) fail("allocate a step");
       graph_ = std::move(graph);
     }
@@ -132,7 +138,15 @@ class ModelRunner::Stage {
       fail("compute a step");
     }
     pager_.throw_any_failure();
-    return read_result(graph_->result);
+    group_.throw_any_failure();
+    const Cut* head = weights_.cut_of("token_embd.weight", spec_.share);
+    if (head != nullptr && samples(spec_.role) && shape.outputs > 0)
+      return group_.gather_logits(read_result(graph_->result), model_, head->units);
+    return spec_.share.leads() ? read_result(graph_->result) : std::span<const float>();
+  }
+
+  void set_partners(const Partners& partners) {
+    if (group_.set_partners(partners)) graph_.reset();
   }
 
   // Passes the weights and cache off as allocated, after which they cannot be loaded.
@@ -181,11 +195,21 @@ class ModelRunner::Stage {
     return {dense, backend("cpu"), spec_.expert_cache_bytes > 0 ? &pager_ : nullptr};
   }
 
+  // An RPC device claims to run anything, even a pointer to a function of ours.
+  void pin_nodes(const Graph& graph) {
+    for (int i = 0; backends_.size() > 1 && i < ggml_graph_n_nodes(graph.nodes); ++i) {
+      if (Tensor node = ggml_graph_node(graph.nodes, i); node->op == GGML_OP_CUSTOM)
+        ggml_backend_sched_set_tensor_backend(scheduler_.get(), node, backends_.back().get());
+    }
+    group_.place_sums(scheduler_.get());
+  }
+
   Graph build(const StepShape& shape) {
+    group_.begin_graph();
     Graph graph(shape, graph_size(model_, spec_.layers.size(), shape.sequences.size()), model_,
                 spec_);
     GraphParts parts{*graph.context, *graph.nodes, model_, spec_.workload, shape,
-                     graph.inputs,   weights_,     cache_, recurrent_};
+                     graph.inputs,   weights_,     cache_, recurrent_,     group_};
     Tensor x = graph.inputs.hidden;
     if (embeds(spec_.role)) {
       LayerBuilder builder(parts, -1, {backend("cpu")});
@@ -239,13 +263,14 @@ class ModelRunner::Stage {
   KvCache cache_;
   RecurrentCache recurrent_;
   PagedExperts pager_;
+  GroupWork group_;
   std::optional<Graph> graph_;  // the last step's
   ggml_backend_sched_ptr scheduler_;
   std::vector<float> downloaded_;
 };
 
 ModelRunner::ModelRunner(const TensorSource& source, const BlockSpec& spec)
-    : ModelRunner(borrowing_store(source), spec) {
+    : ModelRunner(borrowing_store(source, spec), spec) {
   load({}, {});
 }
 
@@ -288,6 +313,20 @@ void ModelRunner::restore_cache(const CacheSpan& span, std::span<const std::byte
                               : stage_->cache().restore(span, bytes);
 }
 
+std::int64_t ModelRunner::cache_units(int layer) const {
+  return stage_->model().cache_units.at(layer);
+}
+
+Regions ModelRunner::cache_in_place(const CacheSpan& span) {
+  return loaded_stage().recurrent().holds(span.layer) ? Regions() : stage_->cache().in_place(span);
+}
+
+Regions ModelRunner::room_for_cache(const CacheSpan& span, Bytes size) {
+  return loaded_stage().cache().room_for(span, size);
+}
+
+void ModelRunner::set_partners(const Partners& partners) { stage_->set_partners(partners); }
+
 std::optional<std::vector<int>> ModelRunner::checkpoints(int slot) const {
   // No architecture has both recurrent and windowed layers.
   const auto recurrent = stage_->recurrent().checkpoints(slot);
@@ -302,6 +341,11 @@ Bytes ModelRunner::cache_bytes() const {
   return stage_->cache().bytes() + stage_->recurrent().bytes();
 }
 
+std::shared_ptr<WeightStore> store_for(std::shared_ptr<const TensorSource> source,
+                                       const BlockSpec& spec) {
+  return std::make_shared<WeightStore>(std::move(source), spec.share, rung_of(spec));
+}
+
 void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
   for (const Token token : tokens) {
     if (token >= 0 && token < vocabulary) continue;
@@ -312,13 +356,14 @@ void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary) {
 std::int64_t check_model(const TensorSource& source, const Workload& workload) {
   const LayerRange all{0,
                        Hyperparameters(source, find_architecture(source.index().metadata)).layers};
-  const ModelRunner::Stage whole(borrowing_store(source), {.layers = all, .workload = workload});
+  const ModelRunner::Stage whole(borrowing_store(source, {}),
+                                 {.layers = all, .workload = workload});
   whole.weights().check_all_seen(all.end);
   return whole.model().vocabulary;
 }
 
 Bytes step_bytes(const TensorSource& source, const BlockSpec& spec, const Batch& batch) {
-  return ModelRunner::Stage(borrowing_store(source), spec).measure(batch);
+  return ModelRunner::Stage(borrowing_store(source, spec), spec).measure(batch);
 }
 
 }  // namespace baton

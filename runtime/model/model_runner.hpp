@@ -32,6 +32,10 @@ class ModelRunner final : public BlockRunner {
   std::optional<Bytes> cache_bytes_per_token() const override;
   std::vector<std::byte> save_cache(const CacheSpan& span) override;
   void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override;
+  std::int64_t cache_units(int layer) const override;
+  Regions cache_in_place(const CacheSpan& span) override;
+  Regions room_for_cache(const CacheSpan& span, Bytes size) override;
+  void set_partners(const Partners& partners) override;
   std::optional<std::vector<int>> checkpoints(int slot) const override;
 
   PagingCounts paging() const override;
@@ -49,6 +53,10 @@ class ModelRunner final : public BlockRunner {
   std::unique_ptr<Stage> stage_;
   bool loaded_ = false;
 };
+
+// For blocks with this one's share and rung. Throws InputError for a rung that is none.
+std::shared_ptr<WeightStore> store_for(std::shared_ptr<const TensorSource> source,
+                                       const BlockSpec& spec);
 
 // Throws InputError for an id outside the vocabulary.
 void check_tokens(std::span<const Token> tokens, std::int64_t vocabulary);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
+#include "runtime/model/hyperparameters.hpp"
 #include "runtime/model/recurrent_state.hpp"
 
 namespace baton {
@@ -121,6 +123,18 @@ void fill_pools(const PoolInputs& pools, const Batch& batch) {
   set(pools.rows, rows);
 }
 
+void fill_own(const OwnInputs& inputs, std::span<const std::int32_t> numbers) {
+  std::vector<std::int32_t> places;
+  std::vector<float> gains;
+  for (const std::int32_t number : numbers) {
+    const bool is_own = inputs.own.contains(number);
+    places.push_back(is_own ? static_cast<std::int32_t>(number - inputs.own.begin) : inputs.absent);
+    gains.push_back(is_own ? 1 : 0);
+  }
+  set(inputs.places, places);
+  set(inputs.gains, gains);
+}
+
 }  // namespace
 
 StepShape::StepShape(const Batch& batch, int context, int visible_step)
@@ -131,15 +145,21 @@ StepShape::StepShape(const Batch& batch, int context, int visible_step)
   }
 }
 
-StepInputs::StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width,
-                       std::span<const CacheShape> layers, const Workload& workload)
+StepInputs::StepInputs(ggml_context& context, const StepShape& shape, const Hyperparameters& model,
+                       const BlockSpec& block)
     : tokens(input(context, GGML_TYPE_I32, shape.tokens)),
-      hidden(input(context, GGML_TYPE_F32, width, shape.tokens)),
+      hidden(input(context, GGML_TYPE_F32, model.hop_width(), shape.tokens)),
       positions(input(context, GGML_TYPE_I32, shape.tokens)),
       ring_rows(input(context, GGML_TYPE_I32,
                       shape.tokens + recurrent_lead * std::ssize(shape.sequences))),
-      output_rows(input(context, GGML_TYPE_I32, shape.outputs)) {
-  for (const CacheShape& layer : layers) {
+      output_rows(input(context, GGML_TYPE_I32, shape.outputs)),
+      own_tokens{model.own_tokens, input(context, GGML_TYPE_I32, shape.tokens),
+                 input(context, GGML_TYPE_F32, 1, shape.tokens), 0},
+      own_experts{model.own_experts, input(context, GGML_TYPE_I32, 1, model.routing.experts),
+                  input(context, GGML_TYPE_F32, 1, model.routing.experts), -1} {
+  const Workload& workload = block.workload;
+  for (const CacheShape& layer :
+       std::span(model.caches).subspan(block.layers.begin, block.layers.size())) {
     if (layer.pool_size > 0) {
       if (!pools.contains(layer.pool_size))
         pools[layer.pool_size] = pool_inputs(context, shape, layer, workload);
@@ -166,6 +186,12 @@ void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) co
   set(positions, position_of);
   set(ring_rows, ring_row_of);
   set(output_rows, wanted);
+  if (own_tokens.places->buffer != nullptr) fill_own(own_tokens, batch.tokens);
+  if (own_experts.places->buffer != nullptr) {
+    std::vector<std::int32_t> experts(own_experts.places->ne[1]);
+    std::iota(experts.begin(), experts.end(), 0);
+    fill_own(own_experts, experts);
+  }
   for (const auto& [window, cache] : caches) fill_cache(cache, window, batch);
   for (const auto& [size, each] : pools) fill_pools(each, batch);
 }

@@ -50,11 +50,20 @@ struct PoolInputs {
   std::vector<ggml_tensor*> masks;   // for each sequence: the pools that it reads x its tokens
 };
 
+// Turns numbers of tokens or experts into places among those that a member of a group has.
+struct OwnInputs {
+  UnitRange own;
+  ggml_tensor* places = nullptr;  // for each number; another's has `absent` here
+  ggml_tensor* gains = nullptr;   // 1 x numbers: 0 for another's, else 1
+  std::int32_t absent = 0;
+};
+
+struct Hyperparameters;
+
 // The tensors through which a batch enters its graph.
 struct StepInputs {
-  // `layers` are the caches of the stage's layers.
-  StepInputs(ggml_context& context, const StepShape& shape, std::int64_t width,
-             std::span<const CacheShape> layers, const Workload& workload);
+  StepInputs(ggml_context& context, const StepShape& shape, const Hyperparameters& model,
+             const BlockSpec& block);
 
   // Skips the tensors that the graph does not use.
   void fill(const Batch& batch, std::span<const float> hidden_rows) const;
@@ -64,6 +73,8 @@ struct StepInputs {
   ggml_tensor* positions;
   ggml_tensor* ring_rows;    // for each sequence, as RecurrentState::run() takes them
   ggml_tensor* output_rows;  // which tokens reach the head
+  OwnInputs own_tokens;      // for the batch's tokens
+  OwnInputs own_experts;     // for all experts
   std::map<std::int64_t, CacheInputs> caches;  // by CacheShape::window
   std::map<std::int64_t, PoolInputs> pools;    // by CacheShape::pool_size
 };

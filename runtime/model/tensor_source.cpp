@@ -34,6 +34,27 @@ TensorSource::TensorSource(TensorIndex index, Fill fill)
   for (const TensorInfo& tensor : index_.tensors) by_name_.emplace(tensor.name, &tensor);
 }
 
+TensorSource::TensorSource(std::shared_ptr<const TensorSource> whole, const Cuts& cuts,
+                           const Share& share)
+    : whole_(std::move(whole)) {
+  for (const TensorInfo& tensor : whole_->index().tensors) {
+    const auto cut = cuts.find(tensor.name);
+    slices_.push_back(cut != cuts.end() ? TensorSlice(tensor, cut->second, share)
+                                        : TensorSlice(tensor));
+    index_.tensors.push_back(slices_.back().part());
+  }
+  for (const TensorInfo& tensor : index_.tensors) by_name_.emplace(tensor.name, &tensor);
+}
+
+void TensorSource::require_slices(const TensorDemand& demand) const {
+  TensorDemand of_whole = demand;
+  for (const TensorInfo*& tensor : of_whole.tensors) tensor = whole_->find(tensor->name);
+  of_whole.filter = [this](const TensorInfo& tensor, Bytes offset, Bytes size) {
+    return slices_[&tensor - whole_->index().tensors.data()].reaches(offset, size);
+  };
+  whole_->require(of_whole);
+}
+
 const TensorInfo* TensorSource::find(std::string_view name) const {
   const auto found = by_name_.find(name);
   return found != by_name_.end() ? found->second : nullptr;
@@ -46,7 +67,15 @@ bool TensorSource::holds(const TensorInfo& tensor, Bytes offset) const {
 
 void TensorSource::read(const TensorInfo& tensor, Bytes offset, std::span<std::byte> into) const {
   BATON_ASSERT(offset + into.size() <= tensor.bytes());
-  files_[tensor.file].read(tensor.offset + offset, into);
+  if (!whole_) return files_[tensor.file].read(tensor.offset + offset, into);
+  const std::size_t place = &tensor - index_.tensors.data();
+  while (!into.empty()) {
+    const auto [from, most] = slices_[place].locate(offset);
+    const Bytes size = std::min<Bytes>(most, into.size());
+    whole_->read(whole_->index().tensors[place], from, into.first(size));
+    offset += size;
+    into = into.subspan(size);
+  }
 }
 
 std::string TensorSource::fingerprint() const {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "base/file.hpp"
-#include "planner/tensor_index.hpp"
 #include "runtime/import/progress.hpp"
+#include "runtime/model/tensor_slice.hpp"
 
 namespace baton {
 
@@ -18,6 +18,8 @@ struct TensorDemand {
   std::weak_ptr<void> pager;  // if set, they are read for as long as it lasts, and not just once
   std::stop_token stop;
   Progress progress;
+  // If set, whether any of these bytes of a tensor will be read.
+  std::function<bool(const TensorInfo&, Bytes offset, Bytes size)> filter;
 
   void report(std::string_view what, Bytes done, Bytes total) const {
     if (progress) progress(what, done, total);
@@ -32,17 +34,23 @@ class TensorSource {
 
   // Throws InputError for a manifest, which has no weights.
   explicit TensorSource(TensorIndex index, Fill fill = {});
+
+  // One member's share of `whole`, as if the file held no more. Only the offsets of stacked
+  // matrices are then of use.
+  TensorSource(std::shared_ptr<const TensorSource> whole, const Cuts& cuts, const Share& share);
+
   TensorSource(const TensorSource&) = delete;
   TensorSource& operator=(const TensorSource&) = delete;
 
   const TensorIndex& index() const { return index_; }
-  const std::vector<InputFile>& files() const { return files_; }
+  const std::vector<InputFile>& files() const { return whole_ ? whole_->files() : files_; }
 
   // Null if there is no such tensor.
   const TensorInfo* find(std::string_view name) const;
 
   // Comes before any read of those tensors, from one thread at a time. Throws Error.
   void require(const TensorDemand& demand) const {
+    if (whole_) require_slices(demand);
     if (fill_ && !demand.tensors.empty()) fill_(*this, demand);
   }
 
@@ -60,10 +68,14 @@ class TensorSource {
   std::string edition() const;
 
  private:
+  void require_slices(const TensorDemand& demand) const;
+
   TensorIndex index_;
   Fill fill_;
   std::vector<InputFile> files_;
   std::unordered_map<std::string_view, const TensorInfo*> by_name_;
+  std::shared_ptr<const TensorSource> whole_;  // if this is a share
+  std::vector<TensorSlice> slices_;            // then by tensor
 };
 
 // All that a worker needs, in far less memory.

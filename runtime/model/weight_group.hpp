@@ -50,20 +50,28 @@ class WeightGroup {
 struct WeightGroupKey {
   std::string part;  // "blk.7", or the lone tensor's name
   std::string device;
-  std::string rung;
 
   bool operator<(const WeightGroupKey& other) const {
-    return std::tie(part, device, rung) < std::tie(other.part, other.device, other.rung);
+    return std::tie(part, device) < std::tie(other.part, other.device);
   }
 };
 
-// A model, and the groups of it that some block holds. A group is listed only once it is filled,
-// and never changes after that, so any thread may compute on it or drop it. The list itself is for
-// one thread at a time.
+// One share of a model on one rung, and the groups of it that some block holds. A group is listed
+// only once it is filled, and never changes after that, so any thread may compute on it or drop it.
+// The list itself is for one thread at a time.
 struct WeightStore {
-  explicit WeightStore(std::shared_ptr<const TensorSource> model) : source(std::move(model)) {}
+  // With a rung, matrices are converted to it as they load.
+  WeightStore(std::shared_ptr<const TensorSource> model, const Share& share,
+              std::optional<TensorType> of_rung)
+      : whole(std::move(model)),
+        rung(of_rung),
+        cuts(cuts_of(whole->index(), rung)),
+        source(share.is_whole() ? whole : std::make_shared<TensorSource>(whole, cuts, share)) {}
 
-  std::shared_ptr<const TensorSource> source;
+  std::shared_ptr<const TensorSource> whole;
+  std::optional<TensorType> rung;
+  Cuts cuts;
+  std::shared_ptr<const TensorSource> source;  // of the share
   std::map<WeightGroupKey, std::weak_ptr<WeightGroup>> filled;
 };
 

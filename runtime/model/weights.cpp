@@ -64,13 +64,12 @@ const TensorInfo& Weights::check(const std::string& name, WeightShape shape) {
 
 ggml_tensor* Weights::get(const std::string& name, WeightShape shape, WeightUse use,
                           const Backend& backend) {
-  Held& held =
-      groups_[{part_of(name), backend.device().name, rung_ ? std::string(rung_->name()) : ""}];
+  Held& held = groups_[{part_of(name), backend.device().name}];
   const auto& declared = held.group->weights();
   if (const auto known = declared.find(name); known != declared.end()) return known->second.tensor;
   BATON_ASSERT(!held.filled && !loaded_);
   const TensorInfo& info = check(name, shape);
-  const TensorType kept = rung_ ? requantised_type(info, *rung_) : info.type;
+  const TensorType kept = store_->rung ? requantised_type(info, *store_->rung) : info.type;
   const auto type = use == WeightUse::vector ? GGML_TYPE_F32 : static_cast<ggml_type>(kept.id);
   return held.group->declare(info, type, use, backend);
 }

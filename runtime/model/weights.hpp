@@ -21,11 +21,15 @@ struct WeightShape {
 // load() then reads those of them that no other stage of the store holds.
 class Weights {
  public:
-  // With a `rung`, matrices are converted to it as they load.
-  Weights(std::shared_ptr<WeightStore> store, std::optional<TensorType> rung)
-      : store_(std::move(store)), rung_(rung) {}
+  explicit Weights(std::shared_ptr<WeightStore> store) : store_(std::move(store)) {}
 
   const TensorInfo* find(std::string_view name) const { return store_->source->find(name); }
+
+  // Null unless `share`, which is the store's, has only a part of the tensor.
+  const Cut* cut_of(std::string_view name, const Share& share) const {
+    const auto cut = store_->cuts.find(name);
+    return cut != store_->cuts.end() && share.divides(cut->second.units) ? &cut->second : nullptr;
+  }
 
   // Throws InputError if the tensor is missing, has another shape or a type ggml cannot compute on.
   ggml_tensor* get(const std::string& name, WeightShape shape, WeightUse use,
@@ -65,7 +69,6 @@ class Weights {
   };
 
   std::shared_ptr<WeightStore> store_;
-  std::optional<TensorType> rung_;
   std::map<WeightGroupKey, Held> groups_;
   std::set<std::string> seen_;
   std::map<std::string, std::int64_t> options_;  // of each table of choices

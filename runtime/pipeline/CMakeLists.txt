@@ -13,6 +13,7 @@ baton_library(runtime
   engine.cpp
   fleet.cpp
   handover.cpp
+  holdings.cpp
   inquiry.cpp
   link_meter.cpp
   local_worker.cpp
@@ -22,6 +23,7 @@ baton_library(runtime
   peer_links.cpp
   petitions.cpp
   pipeline.cpp
+  prefill_pipeline.cpp
   probe_cache.cpp
   recovery.cpp
   recruiter.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.hpp"
 #include "planner/objective.hpp"
 #include "transport/can_call.hpp"
 
@@ -23,7 +24,24 @@ const T* find_in(const std::map<Ticket, T>& all, Ticket ticket) {
   return found != all.end() ? &found->second : nullptr;
 }
 
+// NCCL serves a stage only if all of its layers are on one CUDA device.
+int sole_cuda_device(const Stage& stage) {
+  constexpr std::string_view prefix = "cuda:";
+  if (stage.devices.size() != 1 || !stage.devices.front().device.starts_with(prefix) ||
+      !stage.experts_in_ram.empty() || !stage.experts_on_disk.empty())
+    return Connect::no_gpu;
+  return parse_number<int>(stage.devices.front().device.substr(prefix.size()))
+      .value_or(Connect::no_gpu);
+}
+
 }  // namespace
+
+std::vector<Ticket> Chain::links() const {
+  std::set<Ticket> all(next.begin(), next.end());
+  all.insert(groups.begin(), groups.end());
+  all.erase(no_ticket);
+  return {all.begin(), all.end()};
+}
 
 const Assignments::Block* Assignments::block(Ticket ticket) const {
   return find_in(blocks_, ticket);
@@ -34,17 +52,19 @@ const Assignments::Link* Assignments::link(Ticket ticket) const { return find_in
 bool Assignments::is_intact(const Chain& chain) const {
   const auto has_block = [&](Ticket one) { return one == no_ticket || blocks_.contains(one); };
   const auto has_link = [&](Ticket one) { return links_.contains(one); };
-  return std::ranges::all_of(chain.blocks, has_block) && std::ranges::all_of(chain.links, has_link);
+  return std::ranges::all_of(chain.blocks, has_block) &&
+         std::ranges::all_of(chain.links(), has_link);
 }
 
 BlockSpec Assignments::spec_for(const Plan& plan, const Stage& stage) const {
   BlockSpec spec{.layers = stage.layers,
-                 .role = role_of_rank(stage.rank, static_cast<int>(plan.stages.size())),
+                 .role = stage.role(),
                  .workload = batched(workload_, plan.decode_batch),
                  .threads = roster_[stage.node].threads,
                  .requantised_to = plan.requantised_to,
                  .experts_on_gpu = stage.experts_on_gpu,
-                 .expert_cache_bytes = stage.expert_cache_bytes};
+                 .expert_cache_bytes = stage.expert_cache_bytes,
+                 .share = stage.share};
   spec.workload.decode_batch = 1;  // it is nothing to a block, so no reason for another
   for (const DeviceSpan& span : stage.devices) {
     spec.layer_devices.insert(spec.layer_devices.end(), span.layers.size(), span.device);
@@ -140,9 +160,8 @@ Ticket Assignments::load(const Plan& plan, const Stage& stage, Ticket beside,
 }
 
 Ticket Assignments::find_link(const Link& wanted) const {
-  const auto ends = [](const Link& of) { return std::tie(of.from, of.to, of.source, of.target); };
   for (const auto& [ticket, one] : links_) {
-    if (ends(one) == ends(wanted)) return ticket;
+    if (one == wanted) return ticket;
   }
   return no_ticket;
 }
@@ -151,21 +170,86 @@ Ticket Assignments::connect(const Link& wanted) {
   if (const Ticket made = find_link(wanted); made != no_ticket) return made;
   const Ticket ticket = ++last_ticket_;
   links_.emplace(ticket, wanted);
-  if (wanted.target != no_ticket) out_.send(wanted.to, StandBy{wanted.target});
-  const auto order = [&](std::size_t node, Connect::End end, std::size_t peer) {
-    out_.send(node, Connect{ticket, end, cluster_.nodes[peer].address});
+  auto [caller, called] = std::pair(wanted.nodes.front(), wanted.nodes.back());
+  if (wanted.target != no_ticket && !wanted.fills_running)
+    out_.send(called, StandBy{wanted.target});
+  Connect order{.link = ticket, .fills_running = wanted.fills_running};
+  const auto tell = [&](std::size_t node, Connect::End end, std::size_t peer) {
+    order.end = end;
+    order.peer = cluster_.nodes[peer].address;
+    out_.send(node, order);
     awaited_.emplace(ticket, Awaited{node, "connect", out_.now, least_time_allowed, ticket});
   };
-  if (wanted.from == wanted.to) {
-    order(wanted.from, Connect::End::both, wanted.to);
-    return ticket;
+  if (!wanted.cuda_devices.empty()) {
+    order.nccl_between_machines = cluster_.nccl_between_machines;
+    for (const std::size_t node : wanted.nodes)
+      order.members.push_back(cluster_.nodes[node].address);
+    for (; order.rank < std::ssize(wanted.nodes); ++order.rank) {
+      order.cuda_device = wanted.cuda_devices[order.rank];
+      tell(wanted.nodes[order.rank], Connect::End::joins, caller);
+    }
+  } else if (caller == called) {
+    tell(caller, Connect::End::both, called);
+  } else {
+    if (!can_call(cluster_.nodes[caller].address, cluster_.nodes[called].address))
+      std::swap(caller, called);
+    tell(called, Connect::End::answers, caller);
+    tell(caller, Connect::End::dials, called);
   }
-  auto [caller, called] = std::pair(wanted.from, wanted.to);
-  if (!can_call(cluster_.nodes[caller].address, cluster_.nodes[called].address))
-    std::swap(caller, called);
-  order(called, Connect::End::answers, caller);
-  order(caller, Connect::End::dials, called);
   return ticket;
+}
+
+Chain Assignments::link_up(std::span<const Stage> stages) {
+  Chain chain{std::vector(stages.size(), no_ticket), std::vector(stages.size(), no_ticket)};
+  for (const std::span<const Stage> crew : crews_of(stages)) {
+    const std::size_t place = chain.groups.size();
+    if (const std::size_t next = place + crew.size(); next < stages.size())
+      chain.next[place] = connect({{crew.front().node, stages[next].node}});
+    Link group;
+    for (const Stage& member : crew) {
+      group.nodes.push_back(member.node);
+      group.cuda_devices.push_back(sole_cuda_device(member));
+    }
+    chain.groups.resize(place + crew.size(), crew.size() > 1 ? connect(group) : no_ticket);
+  }
+  return chain;
+}
+
+std::vector<Ticket> Assignments::activate(std::span<const Stage> stages, const Chain& chain,
+                                          bool prefills) {
+  std::vector<Ticket> routes;
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    routes.push_back(expect_answer(stages[i].node, "take its route"));
+    out_.send(stages[i].node, Activate{routes[i], chain.blocks[i], chain.next[i], stages[i].rank,
+                                       stages.front().rank + 1, chain.groups[i], prefills});
+  }
+  return routes;
+}
+
+std::vector<Assignments::Source> Assignments::sources_of(const Chain& chain) const {
+  std::vector<Source> sources;
+  sources.reserve(chain.blocks.size());
+  for (const Ticket ticket : chain.blocks) sources.push_back({ticket, blocks_.at(ticket).stage});
+  return sources;
+}
+
+// Of a group, a member with the same share has all that the block needs. Otherwise each sends the
+// heads that the two have in common, and the leader also the layers that all of them hold whole.
+std::vector<Assignments::Link> Assignments::feeds_to(Ticket block,
+                                                     std::span<const Source> sources) const {
+  const Stage& to = blocks_.at(block).stage;
+  std::vector<Link> feeds;
+  for (const auto& [ticket, from] : sources) {
+    const LayerRange layers = from.layers.overlap(to.layers);
+    const bool is_twin = from.share == to.share;
+    if (layers.empty() || ticket == block || (from.share.weights == to.share.weights && !is_twin))
+      continue;
+    std::vector devices{sole_cuda_device(from), sole_cuda_device(to)};
+    if (from.node == to.node || std::ranges::count(devices, Connect::no_gpu) > 0) devices.clear();
+    feeds.push_back(
+        {{from.node, to.node}, devices, ticket, block, layers, is_twin || from.share.leads()});
+  }
+  return feeds;
 }
 
 std::vector<int> Assignments::all_slots() const {
@@ -174,15 +258,15 @@ std::vector<int> Assignments::all_slots() const {
   return slots;
 }
 
-Ticket Assignments::move_cache(const Link& over, MoveCache::Mode mode, LayerRange layers,
-                               std::vector<int> slots) {
+Ticket Assignments::move_cache(const Link& over, MoveCache::Mode mode, std::vector<int> slots) {
   const Ticket link = connect(over);
   const Ticket ticket = ++last_ticket_;
-  const std::size_t node = mode == MoveCache::Mode::pull ? over.to : over.from;
-  out_.send(node,
-            MoveCache{ticket, mode, link, over.source, over.target, layers, std::move(slots)});
+  const std::size_t node = mode == MoveCache::Mode::pull ? over.nodes.back() : over.nodes.front();
+  const Stage& target = blocks_.at(over.target).stage;
+  out_.send(node, MoveCache{ticket, mode, link, over.source, over.target, over.layers,
+                            std::move(slots), target.share, over.with_whole_layers});
   if (mode != MoveCache::Mode::push_behind) {
-    const Seconds allowed = time_allowed_for(blocks_.at(over.target).stage.cache_bytes);
+    const Seconds allowed = time_allowed_for(target.cache_bytes);
     awaited_.emplace(ticket, Awaited{node, "move a cache", out_.now, allowed, link});
   }
   return ticket;
@@ -192,9 +276,7 @@ std::vector<Ticket> Assignments::await_feeds(const std::vector<Ticket>& sources)
   std::vector<Ticket> pushes;
   for (const auto& [ticket, feed] : links_) {
     if (std::ranges::count(sources, feed.source) == 0 || !is_settled(feed.target)) continue;
-    const LayerRange layers =
-        blocks_.at(feed.source).stage.layers.overlap(blocks_.at(feed.target).stage.layers);
-    pushes.push_back(move_cache(feed, MoveCache::Mode::push_and_wait, layers, all_slots()));
+    pushes.push_back(move_cache(feed, MoveCache::Mode::push_and_wait, all_slots()));
   }
   return pushes;
 }
@@ -221,14 +303,15 @@ std::optional<std::pair<std::size_t, std::string>> Assignments::overdue() const 
 
 void Assignments::disconnect(Ticket ticket) {
   const auto gone = links_.extract(ticket);
-  for (const std::size_t node : std::set{gone.mapped().from, gone.mapped().to}) {
+  if (!gone) return;
+  for (const std::size_t node : std::set(gone.mapped().nodes.begin(), gone.mapped().nodes.end())) {
     if (roster_[node].present) out_.send(node, Disconnect{ticket});
   }
   std::erase_if(awaited_, [&](const auto& order) { return order.second.link == ticket; });
 }
 
 void Assignments::remove_node(std::size_t node) {
-  disconnect_if([&](Ticket, const Link& one) { return one.from == node || one.to == node; });
+  disconnect_if([&](Ticket, const Link& one) { return std::ranges::count(one.nodes, node) > 0; });
   forget_blocks([&](Ticket, const Block& held) { return held.stage.node == node; });
   std::erase_if(awaited_, [&](const auto& order) { return order.second.node == node; });
   may_have_leftovers_.erase(node);

@@ -9,10 +9,14 @@
 
 namespace baton {
 
-// The blocks and links on which a plan runs, in layer order.
+// The blocks and links on which a pipeline runs. Each list has an entry for every Stage, which is
+// no_ticket for a link that it does not need, or a block that has yet to be ordered.
 struct Chain {
-  std::vector<Ticket> blocks;  // no_ticket for one that has yet to be ordered
-  std::vector<Ticket> links;   // one fewer
+  std::vector<Ticket> blocks;
+  std::vector<Ticket> next;
+  std::vector<Ticket> groups;
+
+  std::vector<Ticket> links() const;
 };
 
 // The blocks and links that the workers have been told to hold, and the orders that they have yet
@@ -24,10 +28,23 @@ class Assignments {
     BlockSpec spec;
   };
   struct Link {
-    std::size_t from = 0;  // nodes
-    std::size_t to = 0;
-    Ticket source = no_ticket;  // blocks, if the link carries caches and not steps
+    std::vector<std::size_t> nodes;  // from and to, or a group's members
+    std::vector<int> cuda_devices;   // by node, if it is a process group
+
+    // If it carries caches and not steps.
+    Ticket source = no_ticket;  // blocks
     Ticket target = no_ticket;
+    LayerRange layers;
+    bool with_whole_layers = true;
+    bool fills_running = false;
+
+    bool operator==(const Link&) const = default;
+  };
+
+  // A block that has a cache to give, even if it has since been told to go.
+  struct Source {
+    Ticket block;
+    Stage stage;
   };
 
   Assignments(Outbox& out, const Cluster& cluster, const Roster& roster, const Workload& workload)
@@ -54,12 +71,23 @@ class Assignments {
   Ticket connect(const Link& wanted);
   const Link* link(Ticket ticket) const;
 
+  // Orders the links between these stages and within their groups.
+  Chain link_up(std::span<const Stage> stages);
+
+  // Tells each stage its route. The tickets are by stage.
+  std::vector<Ticket> activate(std::span<const Stage> stages, const Chain& chain,
+                               bool prefills = false);
+
+  std::vector<Source> sources_of(const Chain& chain) const;
+
+  // The links over which a block would get all that `sources` have of its cache. None is made.
+  std::vector<Link> feeds_to(Ticket block, std::span<const Source> sources) const;
+
   // False once one of its blocks or links has been lost.
   bool is_intact(const Chain& chain) const;
 
   // Connects the two if need be. The ticket is settled when the move is done or its link is lost.
-  Ticket move_cache(const Link& over, MoveCache::Mode mode, LayerRange layers,
-                    std::vector<int> slots);
+  Ticket move_cache(const Link& over, MoveCache::Mode mode, std::vector<int> slots);
   std::vector<int> all_slots() const;
 
   // A push to wait for on each link that feeds a loaded block from one of `sources`.
@@ -78,7 +106,7 @@ class Assignments {
   void add_node(std::size_t node) { may_have_leftovers_.insert(node); }
   void free_leftovers(std::size_t node);
   void remove_node(std::size_t node);
-  void disconnect(Ticket ticket);
+  void disconnect(Ticket ticket);  // if it is still there
 
   // Frees every other block and link.
   void keep_only(const std::set<Ticket>& wanted);

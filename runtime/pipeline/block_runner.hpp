@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "planner/layer_range.hpp"
+#include "planner/share.hpp"
 #include "planner/workload.hpp"
 #include "runtime/import/progress.hpp"
 #include "runtime/text/token.hpp"
+#include "transport/collectives.hpp"
 
 namespace baton {
 
@@ -48,6 +50,8 @@ struct CacheSpan {
   int layer = 0;  // of the model
   int begin = 0;
   int end = 0;
+  // To restore only some of the block's cache_units(), counted from its first.
+  std::optional<UnitRange> units;
 };
 
 // The part of a model that one stage runs.
@@ -62,6 +66,8 @@ struct BlockSpec {
 
   LayerRange experts_on_gpu;     // with their layers; all other routed experts are the CPU's
   Bytes expert_cache_bytes = 0;  // if set, the CPU's are paged through this much RAM
+
+  Share share;  // of a group that has these layers together
 
   bool operator==(const BlockSpec&) const = default;
 };
@@ -105,6 +111,21 @@ class BlockRunner {
   // A recurrent layer first forgets its checkpoints after `begin`. The bytes are a peer's: throws
   // Error, and changes nothing, if they do not suit the span.
   virtual void restore_cache(const CacheSpan& /*span*/, std::span<const std::byte> /*bytes*/) {}
+
+  // How many equal units, such as heads, the layer's whole cache divides into. A block holds
+  // Share::of() them, and their bytes follow one another.
+  virtual std::int64_t cache_units(int /*layer*/) const { return 1; }
+
+  // For a copy between GPUs, in place of the two above: where the bytes are, and where the caller
+  // is about to put that many. Empty if the layer's cache has to pass through the host.
+  virtual Regions cache_in_place(const CacheSpan& /*span*/) { return {}; }
+  virtual Regions room_for_cache(const CacheSpan& /*span*/, Bytes /*size*/) { return {}; }
+
+  // Comes before each forward() of a block with a share. All members get the same batch and hidden
+  // states, and only the leader's result is used. A LinkError costs the step, and not the block.
+  virtual void set_partners(const Partners& /*partners*/) {
+    throw Error("this block cannot be shared between nodes");
+  }
 
   virtual PagingCounts paging() const { return {}; }
 

@@ -22,7 +22,7 @@ void CacheExchange::order(const MoveCache& move) {
     pulls_.insert(move.ticket);
     return hooks_.send(move.link, move);
   }
-  if (move.mode == MoveCache::Mode::push_and_wait) pushes_.insert(move.ticket);
+  if (move.mode != MoveCache::Mode::push_behind) pushes_.insert(move.ticket);
   feed(move);
 }
 
@@ -36,16 +36,34 @@ void CacheExchange::feed(const MoveCache& move) {
   }
   feed.move = move;
   for (const int slot : move.slots) feed.sent.try_emplace(slot);
-  if (move.mode != MoveCache::Mode::push_behind) feed.unfenced_moves.push_back(move.ticket);
+  if (move.mode == MoveCache::Mode::push_and_end && !move.slots.empty()) {
+    feed.ending[move.slots.front()] = move.ticket;
+  } else if (move.mode != MoveCache::Mode::push_behind) {
+    feed.unfenced_moves.push_back(move.ticket);
+  }
+}
+
+void CacheExchange::collect(Ticket link, const Regions& regions) const {
+  DeviceCollectives* device = hooks_.device(link);
+  if (device == nullptr) throw Error("posted a cache where there is no NCCL");
+  device->collect(regions, 1 - device->rank());
 }
 
 void CacheExchange::receive(Ticket link, CachePiece piece) {
   if (StageRunner* block = hooks_.find(piece.block)) {
-    block->restore(piece, link);
-    note_change(piece.block, piece.slot, piece.begin);
-  } else if (!store_.spill(std::move(piece), link)) {
-    throw Error("no room for more than {} of cache", format_bytes(store_.bytes()));
+    block->restore(piece, link, std::bind_front(&CacheExchange::collect, this, link));
+    return note_change(piece.block, piece.slot, piece.begin);
   }
+  if (piece.bytes() > max_payload_bytes) throw Error("a piece of cache is too large");
+  Regions posted;
+  for (LayerCache& cache : piece.caches) {
+    if (cache.posted_bytes == 0) continue;
+    cache.bytes.resize(std::exchange(cache.posted_bytes, 0));
+    posted.emplace_back(cache.bytes);
+  }
+  if (!posted.empty()) collect(link, posted);
+  if (!store_.spill(std::move(piece), link))
+    throw Error("no room for more than {} of cache", format_bytes(store_.bytes()));
 }
 
 void CacheExchange::receive(Ticket link, CacheFence fence) {
@@ -68,7 +86,7 @@ void CacheExchange::note_change(Ticket block, int slot, int position) {
 std::optional<CachePiece> CacheExchange::next_piece(const MoveCache& move, int slot,
                                                     const CacheCursor& at) {
   StageRunner* block = hooks_.find(move.from);
-  return block != nullptr ? block->save(slot, move.layers, at)
+  return block != nullptr ? block->save(slot, move.layers, at, hooks_.device(move.link) != nullptr)
                           : store_.held(move.from, slot, at.unread(move.layers), at.begin);
 }
 
@@ -77,19 +95,39 @@ void CacheExchange::fence(Feed& feed, Ticket move) {
   hooks_.send(feed.move.link, CacheFence{feed.sent_bytes, move});
 }
 
+void CacheExchange::post(const CachePiece& piece, Ticket link) const try {
+  Regions all;
+  for (const LayerCache& cache : piece.caches)
+    all.insert(all.end(), cache.regions.begin(), cache.regions.end());
+  DeviceCollectives* device = hooks_.device(link);
+  if (!all.empty()) device->post(all, 1 - device->rank());
+} catch (const LinkError&) {
+  return;  // the receiver has been told, and ends the link
+}
+
+// False if the window is full.
+bool CacheExchange::pump(Feed& feed, int slot, CacheCursor& sent) {
+  while (feed.sent_bytes - feed.passed_bytes < window_bytes_) {
+    std::optional<CachePiece> piece = next_piece(feed.move, slot, sent);
+    if (!piece) return true;
+    piece->block = feed.move.to;
+    piece->narrow(feed.move);
+    sent.pass(*piece, feed.move.layers);
+    feed.sent_bytes += piece->bytes();
+    post(*piece, feed.move.link);
+    hooks_.send(feed.move.link, std::move(*piece));
+    if (feed.sent_bytes - feed.fenced_bytes >= least_window_bytes / fences_per_window)
+      fence(feed, no_ticket);
+  }
+  return false;
+}
+
 void CacheExchange::pump(Feed& feed) {
-  for (auto& [slot, sent] : feed.sent) {
-    for (;;) {
-      if (feed.sent_bytes - feed.passed_bytes >= window_bytes_) return;
-      std::optional<CachePiece> piece = next_piece(feed.move, slot, sent);
-      if (!piece) break;
-      piece->block = feed.move.to;
-      sent.pass(*piece, feed.move.layers);
-      feed.sent_bytes += piece->bytes();
-      hooks_.send(feed.move.link, std::move(*piece));
-      if (feed.sent_bytes - feed.fenced_bytes >= least_window_bytes / fences_per_window)
-        fence(feed, no_ticket);
-    }
+  for (auto next = feed.sent.begin(); next != feed.sent.end();) {
+    if (!pump(feed, next->first, next->second)) return;
+    const auto ended = feed.ending.extract(next->first);
+    if (ended) fence(feed, ended.mapped());
+    next = ended ? feed.sent.erase(next) : std::next(next);
   }
   for (const Ticket move : std::exchange(feed.unfenced_moves, {})) fence(feed, move);
 }

@@ -17,6 +17,8 @@ class CacheExchange {
     std::function<StageRunner*(Ticket block)> find;  // null unless it is loaded
     std::function<void(Ticket link, const Message&)> send;
     std::function<void(Ticket move)> done;
+    // Null unless the link joins two GPUs. A failure to post is heard later, as the link's loss.
+    std::function<DeviceCollectives*(Ticket link)> device = [](Ticket) { return nullptr; };
   };
 
   explicit CacheExchange(Hooks hooks) : hooks_(std::move(hooks)) {}
@@ -55,10 +57,14 @@ class CacheExchange {
     Bytes fenced_bytes = 0;
     Bytes passed_bytes = 0;
     std::vector<Ticket> unfenced_moves;
+    std::map<int, Ticket> ending;  // by slot
   };
 
   void feed(const MoveCache& move);
   void pump(Feed& feed);
+  bool pump(Feed& feed, int slot, CacheCursor& sent);
+  void post(const CachePiece& piece, Ticket link) const;
+  void collect(Ticket link, const Regions& regions) const;
   void fence(Feed& feed, Ticket move);
   std::optional<CachePiece> next_piece(const MoveCache& move, int slot, const CacheCursor& at);
 

@@ -4,11 +4,15 @@
 
 namespace baton {
 
-CacheLedger::CacheLedger(LayerRange layers, int slots)
-    : layers_(layers), slots_(slots, Slot{std::vector<Layer>(layers.size())}) {}
+CacheLedger::CacheLedger(int first_layer, std::span<const UnitRange> units, int slots)
+    : layers_{first_layer, first_layer + static_cast<int>(units.size())} {
+  Slot empty;
+  for (const UnitRange own : units) empty.layers.push_back({{own}});
+  slots_.assign(slots, empty);
+}
 
 std::span<const Token> CacheLedger::tokens(int slot) const {
-  return std::span(slots_[slot].layers.front().tokens).first(slots_[slot].common);
+  return std::span(slots_[slot].layers.front().front().tokens).first(slots_[slot].common);
 }
 
 std::int64_t CacheLedger::total_tokens() const {
@@ -22,39 +26,62 @@ void CacheLedger::note_run(int slot, int position, std::span<const Token> tokens
   const bool continues = std::cmp_less_equal(position, held.common);
   if (continues) held.common = position;
   for (Layer& layer : held.layers) {
-    layer.tokens.resize(held.common);
-    if (continues) layer.tokens.insert(layer.tokens.end(), tokens.begin(), tokens.end());
-    layer.writer = no_ticket;
+    Lane& lane = layer.front();
+    lane.units.end = layer.back().units.end;
+    layer.resize(1);
+    lane.tokens.resize(held.common);
+    if (continues) lane.tokens.insert(lane.tokens.end(), tokens.begin(), tokens.end());
+    lane.writer = no_ticket;
   }
-  held.common = held.layers.front().tokens.size();
+  held.common = held.layers.front().front().tokens.size();
 }
 
 bool CacheLedger::admits(const CachePiece& piece, Ticket link) const {
   const LayerRange layers = piece.layers();
   if (piece.slot >= std::ssize(slots_) || layers.empty() || layers.overlap(layers_) != layers)
     return false;
-  const auto held =
-      std::span(slots_[piece.slot].layers).subspan(layers.begin - layers_.begin, layers.size());
-  return piece.begin == 0 || std::ranges::all_of(held, [&](const Layer& layer) {
-           return layer.writer == link && piece.begin <= std::ssize(layer.tokens);
-         });
+  for (int place = layers.begin - layers_.begin; const LayerCache& cache : piece.caches) {
+    std::int64_t covered = 0;
+    for (const Lane& lane : slots_[piece.slot].layers[place++]) {
+      const bool goes_on = lane.writer == link && piece.begin <= std::ssize(lane.tokens);
+      if (piece.begin == 0 || goes_on) covered += lane.units.overlap(cache.held).size();
+    }
+    if (covered < cache.held.size()) return false;
+  }
+  return true;
+}
+
+void CacheLedger::part_lanes(Layer& layer, std::int64_t at) {
+  const auto lane = std::ranges::find_if(
+      layer, [&](const Lane& one) { return one.units.begin < at && at < one.units.end; });
+  if (lane == layer.end()) return;
+  Lane rest = *lane;
+  lane->units.end = rest.units.begin = at;
+  layer.insert(lane + 1, std::move(rest));
 }
 
 void CacheLedger::note_piece(const CachePiece& piece, Ticket link) {
   Slot& slot = slots_[piece.slot];
-  for (Layer& layer :
-       std::span(slot.layers).subspan(piece.first_layer - layers_.begin, piece.caches.size())) {
-    layer.writer = link;
-    const auto [fresh, stale] =
-        std::ranges::mismatch(piece.tokens, std::span(layer.tokens).subspan(piece.begin));
-    if (fresh == piece.tokens.end()) continue;
-    layer.tokens.resize(piece.begin + (fresh - piece.tokens.begin()));
-    slot.common = std::min(slot.common, layer.tokens.size());
-    layer.tokens.insert(layer.tokens.end(), fresh, piece.tokens.end());
+  for (int place = piece.first_layer - layers_.begin; const LayerCache& cache : piece.caches) {
+    Layer& layer = slot.layers[place++];
+    part_lanes(layer, cache.held.begin);
+    part_lanes(layer, cache.held.end);
+    for (Lane& lane : layer) {
+      if (!cache.held.contains(lane.units.begin)) continue;
+      lane.writer = link;
+      const auto [fresh, stale] =
+          std::ranges::mismatch(piece.tokens, std::span(lane.tokens).subspan(piece.begin));
+      if (fresh == piece.tokens.end()) continue;
+      lane.tokens.resize(piece.begin + (fresh - piece.tokens.begin()));
+      slot.common = std::min(slot.common, lane.tokens.size());
+      lane.tokens.insert(lane.tokens.end(), fresh, piece.tokens.end());
+    }
   }
-  const std::vector<Token>& first = slot.layers.front().tokens;
+  const std::vector<Token>& first = slot.layers.front().front().tokens;
   const auto agrees = [&](const Layer& layer) {
-    return slot.common < layer.tokens.size() && layer.tokens[slot.common] == first[slot.common];
+    return std::ranges::all_of(layer, [&](const Lane& lane) {
+      return slot.common < lane.tokens.size() && lane.tokens[slot.common] == first[slot.common];
+    });
   };
   while (std::ranges::all_of(slot.layers, agrees)) ++slot.common;
 }

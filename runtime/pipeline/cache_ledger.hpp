@@ -11,7 +11,8 @@ namespace baton {
 // those alone, so after any failure the ledgers say how much of it can be kept.
 class CacheLedger {
  public:
-  CacheLedger(LayerRange layers, int slots);
+  // `units` has those that the block holds of each of its layers.
+  CacheLedger(int first_layer, std::span<const UnitRange> units, int slots);
 
   // Those that all the layers hold.
   std::span<const Token> tokens(int slot) const;
@@ -28,14 +29,19 @@ class CacheLedger {
   void note_piece(const CachePiece& piece, Ticket link);
 
  private:
-  struct Layer {
+  // Units of a layer that have one history. A group's members each send their own.
+  struct Lane {
+    UnitRange units;
     std::vector<Token> tokens;
     Ticket writer = no_ticket;
   };
+  using Layer = std::vector<Lane>;  // in order
   struct Slot {
     std::vector<Layer> layers;
     std::size_t common = 0;
   };
+
+  static void part_lanes(Layer& layer, std::int64_t at);
 
   LayerRange layers_;
   std::vector<Slot> slots_;

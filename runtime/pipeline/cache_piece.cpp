@@ -3,12 +3,44 @@
 #include <algorithm>
 
 #include "planner/blocks.hpp"
+#include "transport/frame.hpp"
 
 namespace baton {
 
+void LayerCache::keep_only(UnitRange wanted) {
+  wanted = held.overlap(wanted);
+  if (wanted == held) return;
+  if (wanted.size() == 0) {
+    *this = {.units = units, .held = {}};
+    return;
+  }
+  const Bytes each = (bytes.size() + posted_bytes) / held.size();
+  const Bytes begin = each * (wanted.begin - held.begin);
+  const Bytes end = begin + each * wanted.size();
+  held = wanted;
+  if (posted_bytes == 0) {
+    bytes = {bytes.begin() + begin, bytes.begin() + end};
+    return;
+  }
+  posted_bytes = end - begin;
+  Regions kept;  // none of them has parts of two units
+  for (Bytes at = 0; const std::span<std::byte> region : regions) {
+    if (at >= begin && at < end) kept.push_back(region);
+    at += region.size();
+  }
+  regions = std::move(kept);
+}
+
+void CachePiece::narrow(const MoveCache& move) {
+  for (LayerCache& cache : caches) {
+    const bool is_left_out = !move.with_whole_layers && cache.held.size() == cache.units;
+    cache.keep_only(is_left_out ? UnitRange{} : move.to_share.of(cache.units));
+  }
+}
+
 Bytes CachePiece::bytes() const {
   Bytes total = sizeof(CachePiece) + tokens.size() * sizeof(Token);
-  for (const auto& cache : caches) total += sizeof(std::vector<std::byte>) + cache.size();
+  for (const auto& cache : caches) total += sizeof cache + cache.bytes.size() + cache.posted_bytes;
   return total;
 }
 
@@ -29,7 +61,11 @@ void write(PayloadWriter& out, const CachePiece& piece) {
   out.put(piece.begin);
   out.put_array<Token>(piece.tokens);
   out.put(static_cast<std::uint16_t>(piece.caches.size()));
-  for (const auto& cache : piece.caches) out.put_array<std::byte>(cache);
+  for (const LayerCache& cache : piece.caches) {
+    out.put_array<std::byte>(cache.bytes);
+    for (const std::int64_t count : {cache.units, cache.held.begin, cache.held.end}) out.put(count);
+    out.put(cache.posted_bytes);
+  }
 }
 
 void read(PayloadReader& in, CachePiece& piece) {
@@ -38,8 +74,16 @@ void read(PayloadReader& in, CachePiece& piece) {
   piece.first_layer = in.get<std::int32_t>();
   piece.begin = in.get<std::int32_t>();
   piece.tokens = in.get_array<Token>();
-  for (int left = in.get<std::uint16_t>(); left > 0; --left)
-    piece.caches.push_back(in.get_array<std::byte>());
+  for (int left = in.get<std::uint16_t>(); left > 0; --left) {
+    const LayerCache& cache =
+        piece.caches.emplace_back(LayerCache{in.get_array<std::byte>(),
+                                             in.get<std::int64_t>(),
+                                             {in.get<std::int64_t>(), in.get<std::int64_t>()},
+                                             in.get<Bytes>()});
+    if (cache.held.begin < 0 || cache.held.begin > cache.held.end || cache.held.end > cache.units ||
+        cache.units > max_context || cache.posted_bytes > max_payload_bytes)
+      throw Error("a layer's cache is out of range");
+  }
   if (piece.slot < 0 || piece.first_layer < 0 || piece.first_layer > max_layers ||
       piece.begin < 0 || piece.begin > max_context - std::ssize(piece.tokens)) {
     throw Error("a piece of cache is out of range");

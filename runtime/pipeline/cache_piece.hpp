@@ -10,18 +10,34 @@
 
 namespace baton {
 
+// What a piece has of one layer.
+struct LayerCache {
+  std::vector<std::byte> bytes;
+  std::int64_t units = 1;  // as BlockRunner::cache_units()
+  UnitRange held{0, 1};    // may be none
+
+  // Between GPUs the bytes go beside the piece, by NCCL, and only the sender has their regions.
+  Bytes posted_bytes = 0;
+  Regions regions;
+
+  void keep_only(UnitRange wanted);
+};
+
 // Consecutive positions of one slot's cache, in consecutive layers.
 struct CachePiece {
   Ticket block = no_ticket;  // that it is for
   std::int32_t slot = 0;
   std::int32_t first_layer = 0;
   std::int32_t begin = 0;
-  std::vector<Token> tokens;                   // from which those positions were computed
-  std::vector<std::vector<std::byte>> caches;  // one for each layer
+  std::vector<Token> tokens;       // from which those positions were computed
+  std::vector<LayerCache> caches;  // one for each layer
 
   LayerRange layers() const { return {first_layer, first_layer + static_cast<int>(caches.size())}; }
   int end() const { return begin + static_cast<int>(tokens.size()); }
   Bytes bytes() const;
+
+  // Leaves out what the receiver of `move` has no place for, or gets from another.
+  void narrow(const MoveCache& move);
 };
 
 // How much of some layers of a slot has been read: all of them up to `begin`, and the first

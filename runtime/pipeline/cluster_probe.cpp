@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
+#include "planner/device_choice.hpp"
 #include "probe/host.hpp"
 #include "probe/link_sample.hpp"
 #include "runtime/pipeline/link_meter.hpp"
@@ -29,6 +31,24 @@ std::vector<NodePair> take_round(const Fleet& fleet, std::vector<NodePair>& wait
     return true;
   });
   return round;
+}
+
+std::vector<std::string> rpc_devices(const Fleet& fleet, std::size_t node) {
+  return DeviceChoice::parse(fleet.cluster().nodes[node].device).rpc_devices();
+}
+
+// By machine, the workers that may come to be in a group.
+std::map<std::string, std::vector<std::size_t>> possible_partners(const Fleet& fleet) {
+  const Cluster& cluster = fleet.cluster();
+  std::map<std::string, std::vector<std::size_t>> workers;
+  for (const std::size_t node : fleet.nodes()) {
+    const Node& settings = cluster.nodes[node];
+    const bool is_free =
+        cluster.forms_groups && cluster.policy == Policy::automatic && !settings.layers;
+    if (settings.role == NodeRole::active && (is_free || !settings.group.empty()))
+      workers[fleet.welcome(node).machine].push_back(node);
+  }
+  return workers;
 }
 
 std::vector<std::size_t> senders(const std::vector<NodePair>& pairs) {
@@ -81,8 +101,9 @@ std::string ClusterProbe::node_key(std::size_t node) const {
   const auto disk = model.ckpt_dir.empty()
                         ? std::filesystem::path(model.path).parent_path().string()
                         : model.ckpt_dir;
-  return fmt::format("{} {}, {} threads on {}, {}", place(node), worker.build, fleet_.threads(node),
-                     worker.cpus, disk);
+  return fmt::format("{} {}, {} threads on {}, {}{}", place(node), worker.build,
+                     fleet_.threads(node), worker.cpus, disk,
+                     fmt::join(rpc_devices(fleet_, node), ""));
 }
 
 void ClusterProbe::measure_nodes(const std::vector<std::size_t>& nodes,
@@ -90,7 +111,7 @@ void ClusterProbe::measure_nodes(const std::vector<std::size_t>& nodes,
   const auto ask = [&](const std::vector<std::size_t>& asked, Seconds duration) {
     for (const std::size_t node : asked) {
       fleet_.send(node, Probe{fleet_.location_for(node, model_file_), fleet_.threads(node),
-                              duration.count(), kernels});
+                              duration.count(), kernels, rpc_devices(fleet_, node)});
     }
     return fleet_.gather<NodeCaps>(asked, probe_timeout);
   };
@@ -114,6 +135,51 @@ void ClusterProbe::measure_nodes(const std::vector<std::size_t>& nodes,
         count_as_free(fresh, stage);
     }
     caps[node] = cache_.steadied(node_key(node), std::move(fresh));
+  }
+}
+
+// Workers that share a machine's memory or cores gain less from a group than their own speeds say.
+// Each reads as much as its share of the model would be, alone and then beside the others.
+void ClusterProbe::measure_company(const std::vector<std::size_t>& workers, bool may_run,
+                                   std::vector<NodeCaps>& caps) {
+  std::error_code absent;
+  Bytes bytes = 256 * megabyte;
+  if (model_file_.extension() == ".gguf")
+    bytes =
+        std::min<Bytes>(bytes, std::filesystem::file_size(model_file_, absent) / workers.size());
+  for (const std::size_t node : workers)
+    bytes = std::min(bytes, fleet_.cluster().nodes[node].max_ram.value_or(
+                                caps[node].ram_available_bytes / workers.size()) /
+                                4);
+  bytes = std::bit_floor(std::max<Bytes>(bytes, 2 * megabyte));
+
+  const auto rates = [&](const std::vector<std::size_t>& at_once) {
+    for (const std::size_t node : at_once)
+      fleet_.send(node, StreamMemory{fleet_.threads(node), bytes, options_.duration.count() / 12});
+    return fleet_.gather<LinkCaps>(at_once, probe_timeout);
+  };
+  const auto key = [&](std::size_t node, std::size_t company) {
+    return fmt::format("{}, {} bytes, {} at once", node_key(node), bytes, company);
+  };
+  const auto is_known = [&](std::size_t node) {
+    return cache_.link(key(node, workers.size())).has_value();
+  };
+  if (may_run && !std::ranges::all_of(workers, is_known)) {
+    for (const auto& [node, rate] : rates(workers))
+      cache_.add_link(key(node, workers.size()), rate);
+    std::set<std::string> taken;
+    for (const std::size_t node : workers) {
+      if (taken.insert(key(node, 1)).second) cache_.add_link(key(node, 1), rates({node}).at(node));
+    }
+  }
+  for (const std::size_t node : workers) {
+    const auto alone = cache_.link(key(node, 1));
+    const auto together = cache_.link(key(node, workers.size()));
+    const double least = 1.0 / workers.size();
+    caps[node].speed_in_company =
+        alone && together && alone->bytes_per_second > 0
+            ? std::clamp(together->bytes_per_second / alone->bytes_per_second, least, 1.0)
+            : least;
   }
 }
 
@@ -185,6 +251,11 @@ std::vector<NodeCaps> ClusterProbe::measure(const std::vector<std::size_t>& node
   for (const Node& node : fleet_.cluster().nodes) caps.push_back(node.assumed.value_or(NodeCaps{}));
   if (nodes.empty()) return caps;
   measure_nodes(nodes, kernels, caps);
+  for (const auto& [machine, workers] : possible_partners(fleet_)) {
+    if (workers.size() > 1 && !kernels.empty())
+      measure_company(workers, nodes == fleet_.nodes(), caps);
+  }
+  for (const std::size_t node : nodes) caps[node].phase = fleet_.welcome(node).phase;
   measure_links(caps);
   measure_coordinator_delays(caps);
   cache_.save();

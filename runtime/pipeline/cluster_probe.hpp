@@ -35,6 +35,8 @@ class ClusterProbe {
                                 const std::vector<Kernel>& kernels);
   void measure_nodes(const std::vector<std::size_t>& nodes, const std::vector<Kernel>& kernels,
                      std::vector<NodeCaps>& caps);
+  void measure_company(const std::vector<std::size_t>& workers, bool may_run,
+                       std::vector<NodeCaps>& caps);
   void measure_links(std::vector<NodeCaps>& caps);
   void measure_coordinator_delays(std::vector<NodeCaps>& caps);
 

@@ -5,15 +5,21 @@
 #include "planner/objective.hpp"
 
 namespace baton {
+namespace {
+
+std::size_t sampler_of(const Plan& plan) {
+  return plan.stages[plan.stages.size() - plan.stages.back().share.members()].node;
+}
+
+}  // namespace
 
 Coordinator::Coordinator(Cluster cluster, const Plan& plan, const Workload& workload,
                          std::optional<Succession> succession, RetiredList retired)
     : cluster_(std::move(cluster)),
-      scheduler_(batched(workload, plan.decode_batch), static_cast<int>(plan.stages.size()),
-                 plan.decode_batch),
+      scheduler_(batched(workload, plan.decode_batch), plan.world_size(), plan.decode_batch),
       recovery_(out_, scheduler_, cluster_, plan, workload, std::move(succession)),
       petitions_(out_, cluster_, recovery_, std::move(retired)),
-      stage_busy_(plan.stages.size()) {}
+      stage_busy_(plan.world_size()) {}
 
 void Coordinator::take(NodeEvent event, Instant now) {
   out_.now = now;
@@ -29,14 +35,14 @@ void Coordinator::take(NodeEvent event, Instant now) {
 // What an earlier plan still had on its way is dropped.
 bool Coordinator::is_output(const Received& received) const {
   return recovery_.is_routed() && received.epoch == out_.epoch &&
-         received.node == recovery_.plan().stages.back().node;
+         received.node == sampler_of(recovery_.plan());
 }
 
 void Coordinator::receive(Received received) {
   const std::size_t node = received.node;
   const auto dispatch = [&]<typename Kind>(Kind& message) {
     if constexpr (std::same_as<Kind, StepResult>) {
-      if (is_output(received)) complete(message);
+      is_output(received) ? complete(message) : recovery_.prefill().take(node, message);
     } else if constexpr (std::same_as<Kind, LogitsRow>) {
       if (!is_output(received)) return;
       if (std::exchange(rows_epoch_, out_.epoch) != out_.epoch) rows_.clear();
@@ -45,7 +51,7 @@ void Coordinator::receive(Received received) {
       petitions_.take(node, message);
     } else if constexpr (is_any_of<Kind, Done, LinkLost, Holding, Leaving, Heartbeat, Failure>) {
       if constexpr (std::same_as<Kind, Heartbeat>) petitions_.tell_loading(node, message);
-      recovery_.take(node, std::move(message));
+      recovery_.take(node, message);
     } else {
       recovery_.node_lost(node, "spoke out of turn");
     }
@@ -58,7 +64,7 @@ void Coordinator::complete(const StepResult& result) {
   try {
     generated = scheduler_.complete(result);
   } catch (const Error& error) {
-    return recovery_.node_lost(recovery_.plan().stages.back().node, error.what());
+    return recovery_.node_lost(sampler_of(recovery_.plan()), error.what());
   }
   for (std::size_t i = 0; i < std::min(stage_busy_.size(), result.stage_seconds.size()); ++i)
     stage_busy_[i] += Seconds(result.stage_seconds[i]);
@@ -73,7 +79,7 @@ void Coordinator::complete(const StepResult& result) {
 void Coordinator::feed() {
   if (!recovery_.takes_steps()) return;
   const std::vector<Stage>& stages = recovery_.plan().stages;
-  stage_busy_.resize(stages.size());
+  stage_busy_.resize(stages.front().rank + 1);
   if (const Skip skip{scheduler_.take_useless_steps()}; !skip.steps.empty()) {
     for (const Stage& stage : stages) out_.send(stage.node, skip);
   }

@@ -18,7 +18,8 @@ Deployment::Deployment(Network& network, const Cluster& cluster, const TensorSou
   const bool forgets = std::ranges::any_of(
       cache_shapes(model.index()), [](const auto& shape) { return shape && shape->forgets(); });
   PipelineOptions running{
-      Succession{cluster, std::move(survey.caps), std::move(survey.model), workload}, probing};
+      Succession{fleet_->cluster(), std::move(survey.caps), std::move(survey.model), workload},
+      probing};
   if (!cluster.file.empty()) {
     running.retired = {std::bind_front(read_retirements, cluster.file),
                        std::bind_front(write_retirements, cluster.file)};

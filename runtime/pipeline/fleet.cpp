@@ -94,6 +94,10 @@ void Fleet::greet() {
   for (const std::size_t node : nodes()) send(node, Hello{});
   for (auto& [node, welcome] : gather<Welcome>(nodes(), greeting_timeout)) {
     check_is_new(node, welcome);
+    if (cluster_.nodes[node].phase == Phase::unset) {
+      for (const std::size_t member : group_of(cluster_, node))
+        cluster_.nodes[member].phase = welcome.phase;
+    }
     members_.at(node).welcome = std::move(welcome);
   }
 }

@@ -39,7 +39,8 @@ class Fleet {
     std::uint64_t line = 0;  // tells its arrivals from an earlier connection's
   };
 
-  // Greets every node that is not assumed, draining or retired.
+  // Greets every node that is not assumed, draining or retired. One that the cluster gives no
+  // phase takes its worker's.
   Fleet(Network& network, Cluster cluster, FleetOptions options = {});
 
   Network& network() const { return network_; }
@@ -110,7 +111,7 @@ class Fleet {
   bool set_aside(const Received& received, Instant busy_until);
 
   Network& network_;
-  const Cluster cluster_;
+  Cluster cluster_;  // fixed once the workers have been greeted
   const FleetOptions options_;
   const std::uint64_t identity_ = random_id();
   std::optional<ModelCopy> model_;

@@ -16,18 +16,11 @@ Handover::Handover(Outbox& out, Assignments& assignments, Scheduler& scheduler,
       scheduler_(scheduler),
       succession_(succession),
       target_(std::move(target)),
-      chain_{std::vector(target_.stages.size(), no_ticket)},
+      sources_(assignments.sources_of(running)),
+      // No node gives up a block until it is known that the new chain can be linked.
+      chain_(assignments.link_up(target_.stages)),
       loads_late_(target_.stages.size()),
-      holdings_(target_.stages.size()) {
-  for (const Ticket block : running.blocks)
-    sources_.push_back({block, assignments_.block(block)->stage});
-  // No node gives up a block until it is known that the new chain can be linked.
-  for (std::size_t i = 1; i < target_.stages.size(); ++i) {
-    chain_.links.push_back(
-        assignments_.connect({target_.stages[i - 1].node, target_.stages[i].node}));
-  }
-  awaited_ = chain_.links;
-}
+      awaited_(chain_.links()) {}
 
 bool Handover::has_lost_a_copy() const {
   return std::ranges::any_of(
@@ -71,8 +64,8 @@ std::string_view Handover::activity() const {
 void Handover::load_what_fits() {
   for (std::size_t i = 0; i < target_.stages.size(); ++i) {
     const Stage& stage = target_.stages[i];
-    const auto own =
-        std::ranges::find(sources_, stage.node, [](const Source& one) { return one.stage.node; });
+    const auto own = std::ranges::find(
+        sources_, stage.node, [](const Assignments::Source& one) { return one.stage.node; });
     const bool runs_another =
         own != sources_.end() && assignments_.find_block(target_, stage) == no_ticket;
     loads_late_[i] = runs_another && !(succession_ && assignments_.may_load_beside(stage.node) &&
@@ -98,64 +91,25 @@ void Handover::move_caches(MoveCache::Mode mode) {
   const bool pulls = mode == MoveCache::Mode::pull;
   cache_links_.clear();
   for (std::size_t i = 0; i < target_.stages.size(); ++i) {
-    const Stage& stage = target_.stages[i];
-    for (const Source& source : sources_) {
-      const LayerRange layers = stage.layers.overlap(source.stage.layers);
-      const bool is_there = pulls ? assignments_.has_blocks(source.stage.node)
-                                  : assignments_.block(source.block) != nullptr;
-      if (layers.empty() || loads_late_[i] != pulls || source.block == chain_.blocks[i] ||
-          !is_there) {
+    if (loads_late_[i] != pulls) continue;
+    for (const Assignments::Link& link : assignments_.feeds_to(chain_.blocks[i], sources_)) {
+      if (pulls ? !assignments_.has_blocks(link.nodes.front())
+                : assignments_.block(link.source) == nullptr)
         continue;
-      }
-      const Assignments::Link link{source.stage.node, stage.node, source.block, chain_.blocks[i]};
       // Traffic does not wait for a copy to start all over.
       if (phase_ == Phase::flush && assignments_.find_link(link) == no_ticket) continue;
       cache_links_.push_back(link);
       awaited_.push_back(assignments_.move_cache(
-          link, mode, layers, pulls ? scheduler_.running_slots() : assignments_.all_slots()));
+          link, mode, pulls ? scheduler_.running_slots() : assignments_.all_slots()));
     }
   }
 }
 
 void Handover::route() {
   ++out_.epoch;
-  for (std::size_t i = 0; i < target_.stages.size(); ++i) {
-    const Stage& stage = target_.stages[i];
-    routes_.push_back(assignments_.expect_answer(stage.node, "take its route"));
-    const Ticket next = i < chain_.links.size() ? chain_.links[i] : no_ticket;
-    out_.send(stage.node, Activate{routes_[i], chain_.blocks[i], next, stage.rank,
-                                   static_cast<int>(target_.stages.size())});
-  }
-  awaited_ = routes_;
-}
-
-void Handover::take(std::size_t node, Holding holding) {
-  for (std::size_t i = 0; i < routes_.size(); ++i) {
-    if (routes_[i] != holding.route || target_.stages[i].node != node) continue;
-    const int slot = holding.slot;
-    holdings_[i][slot] = std::move(holding);
-    return;
-  }
-}
-
-int Handover::held(int slot, std::span<const Token> tokens) const {
-  std::vector<const std::vector<int>*> checkpoints;
-  for (const auto& of_stage : holdings_) {
-    const auto found = of_stage.find(slot);
-    if (found == of_stage.end()) return 0;
-    const Holding& holding = found->second;
-    tokens = {tokens.begin(), std::ranges::mismatch(tokens, holding.tokens).in1};
-    if (holding.checkpoints) checkpoints.push_back(&*holding.checkpoints);
-  }
-  const auto length = static_cast<int>(tokens.size());
-  if (checkpoints.empty()) return length;
-  int best = 0;
-  for (const int position : *checkpoints.front()) {
-    const auto has = [&](const auto* list) { return std::ranges::count(*list, position) > 0; };
-    if (position <= length && std::ranges::all_of(checkpoints, has))
-      best = std::max(best, position);
-  }
-  return best;
+  awaited_ = assignments_.activate(target_.stages, chain_);
+  for (std::size_t i = 0; i < awaited_.size(); ++i)
+    holdings_.expect(target_.stages[i].node, awaited_[i]);
 }
 
 }  // namespace baton

@@ -2,6 +2,7 @@
 
 #include "planner/succession.hpp"
 #include "runtime/pipeline/assignments.hpp"
+#include "runtime/pipeline/holdings.hpp"
 #include "runtime/pipeline/scheduler.hpp"
 
 namespace baton {
@@ -28,18 +29,11 @@ class Handover {
   // For the user.
   std::string_view activity() const;
 
-  void take(std::size_t node, Holding holding);
-
-  // Once it is done: how many of a slot's tokens all stages can go on from.
-  int held(int slot, std::span<const Token> tokens) const;
+  // Complete once it is done.
+  Holdings& holdings() { return holdings_; }
 
  private:
   enum class Phase { link, load, copy, pause, flush, reload, pull, route, done };
-  struct Source {
-    Ticket block;
-    Stage stage;
-  };
-
   bool has_lost_a_copy() const;
   void begin(Phase phase);
   void load_what_fits();
@@ -52,15 +46,14 @@ class Handover {
   Scheduler& scheduler_;
   const std::optional<Succession>& succession_;
   Plan target_;
-  std::vector<Source> sources_;
+  std::vector<Assignments::Source> sources_;
   Chain chain_;
   std::vector<bool> loads_late_;  // by stage: its node must first free the running block
   Phase phase_ = Phase::link;
   std::vector<Ticket> awaited_;
   std::vector<Assignments::Link> cache_links_;  // of this phase
   int copies_ = 0;
-  std::vector<Ticket> routes_;
-  std::vector<std::map<int, Holding>> holdings_;  // by stage and slot
+  Holdings holdings_;
 };
 
 }  // namespace baton

@@ -37,7 +37,7 @@ std::optional<Answer> ask_once(Connection& worker, Seconds patience) try {
 }  // namespace
 
 const char* NodeStatus::state_name() const {
-  constexpr std::array names{"idle", "loading", "running", "standby", "unclaimed"};
+  constexpr std::array names{"idle", "loading", "running", "prefill", "standby", "unclaimed"};
   return trouble.empty() ? names.at(static_cast<int>(stage.state)) : "unreachable";
 }
 
@@ -81,7 +81,8 @@ std::string ClusterStatus::json() const {
       entry["weights_received"] = {{"bytes", stage.received_bytes},
                                    {"seconds", stage.receiving_seconds}};
     if (stage.state == State::idle) continue;
-    if (stage.state == State::running) entry["rank"] = stage.rank;
+    if (stage.state == State::running || stage.state == State::prefilling)
+      entry["rank"] = stage.rank;
     entry.update({{"layers", {stage.layers.begin, stage.layers.end}},
                   {"cached_tokens", stage.cached_tokens},
                   {"load", stage.load},

@@ -12,15 +12,18 @@ static void to_json(json& out, const Address& address) { out = address.text(); }
 static void from_json(const json& in, Address& to) { to = Address::parse(in.get<std::string>()); }
 
 BATON_JSON_RECORD(LayerRange, begin, end)
+BATON_JSON_RECORD(Share, weights, member)
 BATON_JSON_RECORD(Workload, context, streams, micro_batch, logit_rows, cache_type)
 BATON_JSON_RECORD(BlockSpec, layers, role, workload, layer_devices, head_device, requantised_to,
-                  threads, experts_on_gpu, expert_cache_bytes)
+                  threads, experts_on_gpu, expert_cache_bytes, share)
 BATON_JSON_RECORD(PagingCounts, hits, misses, bytes_read)
 BATON_JSON_RECORD(ModelLocation, path, ckpt_dir, cache_quota)
-BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads, threads_chosen, attached)
+BATON_JSON_RECORD(Welcome, worker, machine, host, build, cpus, threads, threads_chosen, attached,
+                  phase)
 BATON_JSON_RECORD(OpenModel, location, fingerprint)
 BATON_JSON_RECORD(ModelOpened, path, fingerprint)
-BATON_JSON_RECORD(Probe, location, threads, seconds, kernels)
+BATON_JSON_RECORD(Probe, location, threads, seconds, kernels, rpc_devices)
+BATON_JSON_RECORD(StreamMemory, threads, bytes, seconds)
 BATON_JSON_RECORD(MeasureLink, address)
 BATON_JSON_RECORD(StageStatus, state, world_size, rank, layers, cached_tokens, planned_bytes,
                   resident_bytes, planned_gpu_bytes, predicted_step_seconds, measured_step_seconds,
@@ -32,13 +35,16 @@ BATON_JSON_RECORD(Done, ticket)
 BATON_JSON_RECORD(Load, ticket, block, precision, beside, park, spare_bytes, planned_bytes,
                   planned_gpu_bytes, predicted_step_seconds)
 BATON_JSON_RECORD(Unload, block)
-BATON_JSON_RECORD(Connect, link, end, peer)
+BATON_JSON_RECORD(Connect, link, end, peer, fills_running, members, rank, cuda_device,
+                  nccl_between_machines)
 BATON_JSON_RECORD(Disconnect, link)
-BATON_JSON_RECORD(LinkLost, link, cause)
-BATON_JSON_RECORD(MoveCache, ticket, mode, link, from, to, layers, slots)
+BATON_JSON_RECORD(LinkLost, link, cause, peer)
+BATON_JSON_RECORD(MoveCache, ticket, mode, link, from, to, layers, slots, to_share,
+                  with_whole_layers)
 BATON_JSON_RECORD(CacheFence, sent_bytes, ticket, passed)
 BATON_JSON_RECORD(Forget, slots)
-BATON_JSON_RECORD(Activate, ticket, block, next, rank, world_size)
+BATON_JSON_RECORD(Activate, ticket, block, next, rank, world_size, group, prefills)
+BATON_JSON_RECORD(AskHolding, ticket, block, slot)
 BATON_JSON_RECORD(StandBy, block)
 BATON_JSON_RECORD(Skip, steps)
 BATON_JSON_RECORD(RollCall, ticket)
@@ -73,6 +79,19 @@ void check(const Probe& probe) {
   check_range("the number of kernels", probe.kernels.size(), 0, max_kernels);
 }
 
+void check(const StreamMemory& order) {
+  check_range("threads", order.threads, 1, max_threads);
+  check_range("the buffer's size", order.bytes, megabyte, gigabyte);
+  check_range("the probe's time", order.seconds, 0, max_probe_seconds);
+}
+
+void check_share(const Share& share) {
+  check_range("the size of a group", share.weights.size(), 1, max_group_size);
+  check_range("the member", share.member, 0, share.members() - 1);
+  for (const int weight : share.weights)
+    check_range("a member's weight", weight, 1, Share::most_weight);
+}
+
 void check_layers(LayerRange layers) {
   check_range("the first layer", layers.begin, 0, max_layers - 1);
   check_range("the layers' end", layers.end, layers.begin + 1, max_layers);
@@ -95,13 +114,18 @@ void check(const Load& load) {
   check_choice("the precision", load.precision, HopPrecision::bf16);
   check_workload(load.block.workload);
   check_slots(load.park);
+  check_share(load.block.share);
 }
 
 void check(const MoveCache& move) {
   check_choice("the mode", move.mode, MoveCache::Mode::pull);
   check_layers(move.layers);
   check_slots(move.slots);
+  check_share(move.to_share);
 }
+
+void check(const AskHolding& order) { check_slots({order.slot}); }
+void check(const Welcome& welcome) { check_choice("the phase", welcome.phase, Phase::decode); }
 
 void check(const Claim& claim) {
   check_range("the timeout", claim.timeout_seconds, least_failure_timeout.count(),
@@ -112,7 +136,10 @@ void check(const Suppliers& suppliers) {
   check_range("the number of peers", suppliers.peers.size(), 0, most_suppliers);
 }
 
-void check(const Connect& order) { check_choice("the end", order.end, Connect::End::both); }
+void check(const Connect& order) {
+  check_choice("the end", order.end, Connect::End::joins);
+  check_range("the size of a group", order.members.size(), 0, max_group_size);
+}
 
 void check(const Petition& petition) {
   check_choice("the petition", petition.what, Petition::For::undo);

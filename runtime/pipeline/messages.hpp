@@ -26,6 +26,7 @@ struct Welcome {
   int threads = 1;
   bool threads_chosen = false;  // by the user, so not to be divided with other workers
   bool attached = false;        // it ends with the command that started it
+  Phase phase = Phase::unset;
 };
 
 struct OpenModel {
@@ -45,6 +46,14 @@ struct Probe {
   int threads = 1;
   double seconds = 0;  // 0 asks only what is free
   std::vector<Kernel> kernels;
+  std::vector<std::string> rpc_devices;  // besides the worker's own
+};
+
+// Answered with LinkCaps: the rate at which that many threads read a buffer.
+struct StreamMemory {
+  int threads = 1;
+  Bytes bytes = 0;
+  double seconds = 0;
 };
 
 // Answered with LinkCaps, once the worker has pinged the one at `address`.
@@ -57,7 +66,7 @@ struct Pong {};
 struct AskStatus {};
 
 struct StageStatus {
-  enum class State { idle, loading, running, standby, unclaimed };
+  enum class State { idle, loading, running, prefilling, standby, unclaimed };
 
   State state = State::idle;
   int world_size = 0;  // these two are of a running stage
@@ -120,8 +129,9 @@ inline constexpr bool is_any_of = (std::same_as<T, Kinds> || ...);
 
 // What only a worker's coordinator may send it.
 template <typename T>
-inline constexpr bool is_order = is_any_of<T, Step, Load, Unload, Connect, Disconnect, MoveCache,
-                                           Forget, Activate, StandBy, Skip, RollCall, Release>;
+inline constexpr bool is_order =
+    is_any_of<T, Step, Load, Unload, Connect, Disconnect, MoveCache, Forget, Activate, AskHolding,
+              StandBy, Skip, RollCall, Release>;
 
 // A message's place here is its kind on the wire.
 using Message =
@@ -130,7 +140,7 @@ using Message =
                  Failure, Petition, Answer, Claim, Claimed, Done, Load, Unload, Connect, Disconnect,
                  LinkLost, MoveCache, CachePiece, CacheFence, Forget, Activate, Holding, StandBy,
                  Skip, RollCall, Heartbeat, Leaving, Release, ModelIndex, CallBack, Suppliers,
-                 AskWeights, WeightPiece>;
+                 AskWeights, WeightPiece, AskHolding, StreamMemory>;
 
 Frame encode(const Message& message, std::uint32_t epoch = 0);
 

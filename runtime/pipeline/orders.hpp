@@ -47,13 +47,21 @@ struct Unload {
   Ticket block = no_ticket;
 };
 
-// Goes to both ends of a link between workers.
+// Goes to every end of a link between workers.
 struct Connect {
-  enum class End { dials, answers, both };
+  enum class End { dials, answers, both, joins };
+  static constexpr int no_gpu = -1;
 
   Ticket link = no_ticket;
   End end = End::both;
   Address peer;
+  bool fills_running = false;  // its caches may go to a block that runs steps
+
+  // For an end that joins a process group, whose frames go to all the others.
+  std::vector<Address> members;
+  int rank = 0;
+  int cuda_device = no_gpu;
+  bool nccl_between_machines = false;
 };
 
 struct Disconnect {
@@ -63,6 +71,7 @@ struct Disconnect {
 struct LinkLost {
   Ticket link = no_ticket;
   std::string cause;
+  std::string peer;  // in a group, the address of the member that was lost, if that is known
 };
 
 // Moves some layers' cache over a link, from one block to another.
@@ -70,6 +79,7 @@ struct MoveCache {
   enum class Mode {
     push_behind,    // to the holder, which from now on sends what each step adds
     push_and_wait,  // likewise, and it is Done once the receiver has caught up
+    push_and_end,   // as the last for one slot, of which it then sends no more
     pull,           // to the receiver, which is Done once it has what the holder still had
   };
 
@@ -80,6 +90,8 @@ struct MoveCache {
   Ticket to = no_ticket;
   LayerRange layers;
   std::vector<int> slots;
+  Share to_share;
+  bool with_whole_layers = true;  // those that the sender has undivided, as its whole group has
 };
 
 // The requests in these slots have ended, so what is in transit for them may go.
@@ -91,9 +103,18 @@ struct Forget {
 struct Activate {
   Ticket ticket = no_ticket;
   Ticket block = no_ticket;
-  Ticket next = no_ticket;  // the link to the next stage; none on the last
+  Ticket next = no_ticket;  // the link to the next stage; none on the last, or unless it leads
   int rank = 0;
   int world_size = 1;
+  Ticket group = no_ticket;  // the link to the other members, for a block with a share
+  bool prefills = false;     // it is in a prefill pool; this is only reported
+};
+
+// Answered with the slot's Holding, if there is any, and then Done.
+struct AskHolding {
+  Ticket ticket = no_ticket;
+  Ticket block = no_ticket;
+  int slot = 0;
 };
 
 // The block runs no more steps, and takes caches.

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "runtime/pipeline/stage_host.hpp"
-#include "transport/listener.hpp"
+#include "transport/process_group.hpp"
 
 namespace baton {
 
@@ -19,7 +19,9 @@ class PeerLinks {
       : network_(network), listener_(listener), post_(std::move(post)) {}
   ~PeerLinks();
 
-  void open(const Connect& order, const Claim& claim);
+  // `claim_ended` frees the host's thread if it is waiting for a group.
+  void open(const Connect& order, const Claim& claim, const std::stop_token& claim_ended);
+  Partners partners(Ticket link);
   void send(Ticket link, Frame frame);
   void close(Ticket link);
 
@@ -27,9 +29,14 @@ class PeerLinks {
   struct End {
     std::stop_source closed;
     std::optional<Connection> connection;  // never, for a link to this worker itself
+    std::shared_ptr<ProcessGroup> group;   // instead
+    std::optional<std::stop_callback<std::function<void()>>> on_claim_ended;
   };
 
-  Connection reach(const Connect& order, const Claim& claim, const std::stop_token& closed);
+  using Attach = std::function<void(End&)>;
+
+  Attach reach(const Connect& order, const Claim& claim, const std::stop_token& closed);
+  Attach join(const Connect& order, const Claim& claim, const std::stop_token& closed);
   void deliver(Ticket link, Arrival arrival);
 
   Network& network_;

@@ -124,7 +124,7 @@ Answer Petitions::plan_now() const {
   std::erase_if(plan.standbys, [&](const Standby& one) { return !roster[one.stage.node].present; });
   const std::vector<UnusedNode> planned = std::exchange(plan.unused, {});
   for (std::size_t node = 0; node < roster.size(); ++node) {
-    if (stage_of(plan, node) != nullptr || standby_of(plan, node) != nullptr) continue;
+    if (work_of(plan, node) != nullptr || standby_of(plan, node) != nullptr) continue;
     const Address& address = cluster_.nodes[node].address;
     const auto known = std::ranges::find(planned, address, &UnusedNode::address);
     std::string reason = known != planned.end() ? known->reason : "it can back no stage";

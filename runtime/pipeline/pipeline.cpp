@@ -52,10 +52,9 @@ Pipeline::Pipeline(Fleet& fleet, const Plan& plan, const Workload& workload,
       recruiter_(fleet, options.probing, kernels_for(options.succession)),
       coordinator_(fleet.cluster(), plan, workload, std::move(options.succession),
                    std::move(options.retired)) {
-  for (const Stage& stage : plan.stages) {
-    if (fleet_.cluster().nodes.at(stage.node).assumed) {
-      throw InputError("{} is only assumed, so the plan cannot run", stage.address.text());
-    }
+  for (std::size_t node = 0; node < cluster().nodes.size(); ++node) {
+    if (cluster().nodes[node].assumed && work_of(plan, node) != nullptr)
+      throw InputError("{} is only assumed, so the plan cannot run", fleet_.name(node));
   }
   fleet_.claim();
   for (const std::size_t node : fleet_.nodes()) hear(Arrived{node, fleet_.threads(node)});
@@ -68,7 +67,7 @@ void Pipeline::start() {
   const Instant began = Clock::now();
   std::optional<Instant> patience;
   TransferProgress transfers(fleet_.options().progress);
-  for (act(); !patience || (recovery().has_standbys_loading() && Clock::now() < *patience); act()) {
+  for (act(); !patience || (recovery().has_spares_loading() && Clock::now() < *patience); act()) {
     if (recovery().outage()) throw Error("{}", *recovery().outage());
     if (!patience && recovery().is_routed()) {
       patience = after(Clock::now() - began + fleet_.cluster().failure_timeout);

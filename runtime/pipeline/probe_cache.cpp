@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 constexpr std::int64_t lifetime_seconds = std::int64_t{30} * 24 * 3600;
 constexpr std::int64_t busy_lifetime_seconds = 600;  // whatever slowed it may well have ended
 constexpr Bytes most_file_bytes = 256 * megabyte;
@@ -68,6 +68,7 @@ void ProbeCache::add_speeds(const std::string& node, const NodeCaps& measured) {
   const auto [entry, is_new] = nodes_.try_emplace(node, Entry<NodeCaps>{now_});
   NodeCaps& kept = entry->second.caps;
   if (is_new) kept.disk_bytes_per_second = measured.disk_bytes_per_second;
+  if (is_new) kept.device_links = measured.device_links;
   for (const DeviceCaps& device : measured.devices) {
     DeviceCaps& known = device_named(kept, device.name);
     known.kernel_times.insert(device.kernel_times.begin(), device.kernel_times.end());
@@ -83,6 +84,7 @@ NodeCaps ProbeCache::steadied(const std::string& node, NodeCaps fresh) {
   auto& [measured_at, kept] = nodes_.at(node);
   age_ = std::max(age_, Seconds(now_ - measured_at));
   fresh.disk_bytes_per_second = kept.disk_bytes_per_second;
+  fresh.device_links = kept.device_links;
   changed_ |= steady(kept.ram_available_bytes, fresh.ram_available_bytes);
   changed_ |= steady(kept.disk_free_bytes, fresh.disk_free_bytes);
   for (DeviceCaps& device : fresh.devices) {

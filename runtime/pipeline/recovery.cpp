@@ -35,6 +35,7 @@ Recovery::Recovery(Outbox& out, Scheduler& scheduler, const Cluster& cluster, Pl
       roster_(cluster),
       assignments_(out, cluster, roster_, workload_),
       standbys_(out, assignments_),
+      prefill_(out, assignments_, scheduler),
       plan_(std::move(plan)),
       reviewed_{std::vector(roster_.size(), true)} {}
 
@@ -53,7 +54,7 @@ void Recovery::node_arrived(std::size_t node, int threads, std::optional<NodeCap
   if (outage_ && !is_routed() && !gathering_until_) gathering_until_ = out_.in(gathering_time);
   assignments_.add_node(node);
   // The plan may count on that memory, for another worker of the same machine.
-  if (!has_started_ && stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr)
+  if (!has_started_ && work_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr)
     assignments_.free_leftovers(node);
   if (measured && succession_) {
     succession_->learn(node, std::move(*measured));
@@ -83,8 +84,9 @@ void Recovery::node_lost(std::size_t node, std::string_view cause) {
 
 void Recovery::take(std::size_t node, const Done& done) { assignments_.settle(node, done.ticket); }
 
-void Recovery::take(std::size_t node, Holding holding) {
-  if (handover_) handover_->take(node, std::move(holding));
+void Recovery::take(std::size_t node, const Holding& holding) {
+  if (handover_) handover_->holdings().take(node, holding);
+  prefill_.take(node, holding);
 }
 
 void Recovery::take(std::size_t node, const Failure& failure) {
@@ -106,12 +108,15 @@ void Recovery::take(std::size_t node, const LinkLost& lost) {
   const Assignments::Link link = *found;
   const bool was_up = assignments_.is_settled(lost.link);
   assignments_.disconnect(lost.link);
-  if (link.target != no_ticket) return standbys_.note_lost_feed(link.target);
+  if (link.target != no_ticket && !link.fills_running) return standbys_.note_lost_feed(link.target);
 
-  const std::size_t other = node == link.from ? link.to : link.from;
-  Doubt doubt{link.from, link.to, was_up,
+  std::size_t other = node == link.nodes.front() ? link.nodes.back() : link.nodes.front();
+  for (const std::size_t member : link.nodes) {
+    if (member != node && name(member) == lost.peer) other = member;
+  }
+  Doubt doubt{node, other, was_up,
               fmt::format("{}: cannot reach {}: {}", name(node), name(other), lost.cause)};
-  for (int i = 0; const std::size_t end : {link.from, link.to}) {
+  for (int i = 0; const std::size_t end : {node, other}) {
     doubt.roll_calls.at(i) = assignments_.expect_answer(end, "answer a roll call");
     out_.send(end, RollCall{doubt.roll_calls.at(i++)});
   }
@@ -123,7 +128,7 @@ void Recovery::take(std::size_t node, const Heartbeat& heartbeat) {
   // A link may be slow. The watchdog sees if a transfer stands still.
   if (heartbeat.loading == receiving_weights) assignments_.renew_loads(node);
   if (const auto stuck = roster_[node].watchdog.judge(heartbeat, out_.now, cluster_.failure_timeout,
-                                                      plan_, stage_of(plan_, node))) {
+                                                      plan_, work_of(plan_, node))) {
     node_lost(node, *stuck);
   }
 }
@@ -155,6 +160,7 @@ void Recovery::advance() {
     if (!handover_ && doubts_.empty() && !has_news_) release_the_departed();
     if (!handover_ && is_routed() && !has_news_) tend_spares();
   } while (has_news_);
+  prefill_.advance();
   if (outage_ && !is_routed() && !winding_down_) fail(scheduler_.cancel_all(), *outage_);
   forget_ended_requests();
 }
@@ -164,7 +170,11 @@ void Recovery::fail(const std::vector<RequestId>& requests, const std::string& w
 }
 
 void Recovery::stop_if_broken() {
+  if (!prefill_.is_intact()) prefill_.stop();
   if (assignments_.is_intact(chain_)) return;
+  prefill_.stop();
+  // Members may be at different steps, and one may be waiting for a step that another drops.
+  for (const Ticket group : chain_.groups) assignments_.disconnect(group);
   chain_ = {};
   handover_.reset();
   stopped_at_ = out_.now;
@@ -251,6 +261,7 @@ void Recovery::refuse_requests(const NoFit& no_fit) {
 }
 
 void Recovery::hand_over_to(Plan plan) {
+  prefill_.stop();
   handover_.emplace(out_, assignments_, scheduler_, succession_, std::move(plan), chain_);
   standbys_.load_idle(handover_->target(), available(Standing::staying));
 }
@@ -264,13 +275,15 @@ void Recovery::advance_handover() {
   if (!handover_->is_done()) return;
   plan_ = handover_->target();
   chain_ = handover_->chain();
+  prefill_.return_all_errands();
   const std::uint64_t recomputed = scheduler_.counts().recomputed_tokens;
-  scheduler_.resume(batched(workload_, plan_.decode_batch), static_cast<int>(plan_.stages.size()),
-                    plan_.link_seconds, std::bind_front(&Handover::held, &*handover_));
+  scheduler_.resume(batched(workload_, plan_.decode_batch), plan_.world_size(), plan_.link_seconds,
+                    std::bind_front(&Holdings::held, &handover_->holdings()));
+  staffed_from_ = {};
   handover_.reset();
   if (std::exchange(has_started_, true)) {
     out_.note("running on {} after a pause of {}, with {} tokens to compute again",
-              route_summary(plan_), format_duration(out_.now - stopped_at_),
+              route_summary(plan_.stages), format_duration(out_.now - stopped_at_),
               scheduler_.counts().recomputed_tokens - recomputed);
   }
   has_news_ = true;
@@ -295,25 +308,54 @@ void Recovery::release_the_departed() {
 void Recovery::tend_spares() {
   if (out_.now >= next_review_) {
     next_review_ = out_.in(review_interval);
-    spares_need_tending_ |= standbys_.has_feeds_to_mend();
+    spares_need_tending_ |=
+        standbys_.has_feeds_to_mend() || available_for_prefill() != staffed_from_;
     look_for_gain();
   }
   if (handover_) return advance_handover();
   if (!std::exchange(spares_need_tending_, false)) return;
   for (const std::size_t node : std::exchange(remeasured_, {}))
     std::erase_if(plan_.standbys, [&](const Standby& one) { return one.stage.node == node; });
+  tend_prefill();
   const Availability staying = available(Standing::staying);
   for (std::size_t node = 0; succession_ && node < roster_.size(); ++node) {
     const bool is_idle = stage_of(plan_, node) == nullptr && standby_of(plan_, node) == nullptr;
     if (is_idle && staying.usable[node] && roster_[node].latecomer &&
-        succession_->seat(plan_, node, staying)) {
+        !succession_->prefills(node) && succession_->seat(plan_, node, staying)) {
       out_.note("{} stands by for {}", name(node), plan_.standbys.back().backs.text());
     }
   }
   std::set<Ticket> wanted = standbys_.tend(plan_, chain_, staying);
   wanted.insert(chain_.blocks.begin(), chain_.blocks.end());
-  wanted.insert(chain_.links.begin(), chain_.links.end());
+  for (const auto& links : {chain_.links(), prefill_.links()})
+    wanted.insert(links.begin(), links.end());
+  for (const Stage& stage : plan_.prefill.stages)
+    wanted.insert(assignments_.find_block(plan_, stage));
   assignments_.keep_only(wanted);
+}
+
+// A pool that works is not disturbed for a node that has yet to prove itself.
+Availability Recovery::available_for_prefill() const {
+  Availability sound = available(Standing::sound);
+  if (!sound.carries_prefill(plan_)) return sound;
+  Availability trusted = available(Standing::trusted);
+  for (const Stage& stage : plan_.prefill.stages) trusted.usable[stage.node] = true;
+  return trusted;
+}
+
+void Recovery::tend_prefill() {
+  if (!doubts_.empty()) return;
+  const Availability now = available_for_prefill();
+  const bool is_news = std::exchange(staffed_from_, now) != now;
+  const bool had_pool = !plan_.prefill.stages.empty();
+  if (is_news && succession_ && succession_->staff_prefill(plan_, now)) {
+    prefill_.stop();
+    if (!plan_.prefill.stages.empty())
+      out_.note("prefill moves to {}", route_summary(plan_.prefill.stages));
+    if (had_pool && plan_.prefill.stages.empty()) out_.note("the decode pool does prefill too");
+  }
+  if (!now.carries_prefill(plan_)) return prefill_.stop();
+  if (!prefill_.is_started()) prefill_.start(plan_, chain_);
 }
 
 // The planner is asked only when a node or link has come out of its probation.
@@ -361,7 +403,8 @@ std::vector<std::pair<std::size_t, std::string>> Recovery::take_reinstated() {
   return std::exchange(reinstated_, {});
 }
 
-bool Recovery::has_standbys_loading() const {
+bool Recovery::has_spares_loading() const {
+  if (prefill_.is_started() && !prefill_.is_ready()) return true;
   return std::ranges::any_of(plan_.standbys, [&](const Standby& standby) {
     return roster_[standby.stage.node].present && !assignments_.is_loaded(plan_, standby.stage);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/pipeline/prefill_pipeline.hpp"
 #include "runtime/pipeline/standbys.hpp"
 
 namespace baton {
@@ -17,7 +18,7 @@ class Recovery {
 
   void take(std::size_t node, const Done& done);
   void take(std::size_t node, const LinkLost& lost);
-  void take(std::size_t node, Holding holding);
+  void take(std::size_t node, const Holding& holding);
   void take(std::size_t node, const Failure& failure);
   void take(std::size_t node, const Leaving& leaving);
   void take(std::size_t node, const Heartbeat& heartbeat);
@@ -36,7 +37,8 @@ class Recovery {
 
   bool is_routed() const { return !chain_.blocks.empty(); }
   bool takes_steps() const { return is_routed() && !(handover_ && handover_->pauses_traffic()); }
-  bool has_standbys_loading() const;
+  bool has_spares_loading() const;  // standbys, or a prefill pool
+  PrefillPipeline& prefill() { return prefill_; }
 
   // Tickets that are settled once the standbys have all that the stages have now.
   std::vector<Ticket> await_standbys() { return assignments_.await_feeds(chain_.blocks); }
@@ -65,6 +67,7 @@ class Recovery {
 
   std::string name(std::size_t node) const { return cluster_.nodes[node].address.text(); }
   Availability available(Standing standing) const;
+  Availability available_for_prefill() const;
   void remove(std::size_t node, std::optional<Seconds> call_after);
   void settle_doubts();
   void stop_if_broken();
@@ -79,6 +82,7 @@ class Recovery {
   void advance_handover();
   void release_the_departed();
   void tend_spares();
+  void tend_prefill();
   void look_for_gain();
   void forget_ended_requests();
 
@@ -90,6 +94,7 @@ class Recovery {
   Roster roster_;
   Assignments assignments_;
   Standbys standbys_;
+  PrefillPipeline prefill_;
 
   Plan plan_;
   Chain chain_;  // empty unless the plan runs
@@ -102,9 +107,10 @@ class Recovery {
   bool has_news_ = true;
   bool spares_need_tending_ = false;
   std::optional<Instant> gathering_until_;
-  Instant next_retry_;     // of cut links, in an outage
-  Instant next_review_;    // of the probations
-  Availability reviewed_;  // what the planner has been asked about, less what has failed since
+  Instant next_retry_;         // of cut links, in an outage
+  Instant next_review_;        // of the probations
+  Availability reviewed_;      // what the planner has been asked about, less what has failed since
+  Availability staffed_from_;  // when the prefill pool was last looked at
   std::set<std::size_t> remeasured_;  // their stages in the plan were laid out for another machine
   std::vector<std::pair<std::size_t, std::string>> reinstated_;
 };

@@ -16,6 +16,11 @@ constexpr int most_tokens_replayed_singly = 16;
 
 constexpr int most_failures_in_a_row = 4;
 
+bool involves(std::span<const PrefixCopy> copies, int slot) {
+  return std::ranges::any_of(
+      copies, [&](const PrefixCopy& copy) { return copy.from == slot || copy.to == slot; });
+}
+
 int groups_of(int streams, int size) { return (streams + size - 1) / size; }
 
 }  // namespace
@@ -46,7 +51,8 @@ void Scheduler::cancel(RequestId request) {
 }
 
 void Scheduler::finish(int slot) {
-  slots_.release(slot);
+  if (!away_.contains(slot)) slots_.release(slot);
+  due_.erase(slot);
   running_.erase(slot);
   if (std::ranges::count(freed_slots_, slot) == 0) freed_slots_.push_back(slot);
 }
@@ -115,13 +121,59 @@ SchedulerCounts Scheduler::counts() const {
   return counts;
 }
 
+void Scheduler::use_prefill_pool(std::optional<int> least_tokens) {
+  least_pooled_tokens_ = least_tokens;
+  if (!least_tokens) due_.clear();
+}
+
+// The pool computes a prompt from its start, so one that is mostly cached stays here.
+bool Scheduler::suits_pool(const Request& request, const Slots::Claim& claim) const {
+  const auto fresh = static_cast<int>(request.prompt.size()) - claim.reused;
+  return least_pooled_tokens_ && fresh >= std::max({2, *least_pooled_tokens_, claim.reused}) &&
+         !request.wants_prompt_logits && !involves(copies_, claim.slot);
+}
+
+bool Scheduler::is_in_flight(int slot) const {
+  return std::ranges::any_of(flights_, [&](const Flight& flight) {
+    return std::ranges::count(flight.runs, slot, &Run::slot) > 0 || involves(flight.copies, slot);
+  });
+}
+
+std::optional<Scheduler::Errand> Scheduler::next_errand() {
+  admit();
+  std::optional<int> oldest;
+  for (const int slot : due_) {
+    if (!is_in_flight(slot) && (!oldest || running_.at(slot).id < running_.at(*oldest).id))
+      oldest = slot;
+  }
+  if (!oldest) return std::nullopt;
+  away_.insert(due_.extract(*oldest));
+  const std::vector<Token>& prompt = running_.at(*oldest).request.prompt;
+  return Errand{*oldest, {prompt.begin(), prompt.end() - 1}};
+}
+
+void Scheduler::end_errand(int slot, int held) {
+  away_.erase(slot);
+  if (!awaits_errand(slot)) return slots_.release(slot);
+  Sequence& sequence = running_.at(slot);
+  slots_.hold(slot, std::span(sequence.tokens).first(held));
+  slots_.keep_first(slot, held);
+  sequence.sent = sequence.answered = held;
+  counts_.pooled_tokens += held;
+}
+
 void Scheduler::admit() {
-  for (; std::ssize(running_) < workload_.streams && !waiting_.empty(); waiting_.pop_front()) {
+  for (; !waiting_.empty() && slots_.has_free(); waiting_.pop_front()) {
     Sequence& sequence = waiting_.front();
     const std::span<const Token> prompt = sequence.request.prompt;
     // The last token is always run, for its logits.
     const bool reuses = reuse_prefixes_ && !sequence.request.wants_prompt_logits;
-    const Slots::Claim claim = slots_.claim(prompt.first(reuses ? prompt.size() - 1 : 0));
+    Slots::Claim claim = slots_.claim(prompt.first(reuses ? prompt.size() - 1 : 0));
+    if (suits_pool(sequence.request, claim)) {
+      claim = {claim.slot};
+      slots_.keep_first(claim.slot, 0);
+      due_.insert(claim.slot);
+    }
     if (claim.copy) copies_.push_back(*claim.copy);
     sequence.sent = sequence.answered = sequence.reused = claim.reused;
     sequence.ticket = next_ticket_++;
@@ -136,6 +188,7 @@ void Scheduler::admit() {
 std::vector<int> Scheduler::slots_in_turn(bool replying) const {
   std::vector<int> slots;
   for (const auto& [slot, sequence] : running_) {
+    if (due_.contains(slot) || away_.contains(slot)) continue;
     if ((sequence.replied() > 0 && !sequence.is_behind()) == replying) slots.push_back(slot);
   }
   std::ranges::sort(slots, {}, [&](int slot) {
@@ -246,6 +299,7 @@ std::optional<Step> Scheduler::next_step() {
   if (next.step.batch.runs.empty()) return std::nullopt;
   ++next_step_;
   next.step.copies = std::exchange(copies_, {});
+  next.flight.copies = next.step.copies;
   next.flight.skippable = next.step.copies.empty();
   next.flight.runs = next.step.batch.runs;
   flights_.push_back(std::move(next.flight));

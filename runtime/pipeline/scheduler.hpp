@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "runtime/pipeline/request.hpp"
@@ -19,6 +20,7 @@ struct SchedulerCounts {
   // Since the start.
   std::uint64_t prompt_tokens = 0;
   std::uint64_t reused_tokens = 0;  // of those, found in the cache
+  std::uint64_t pooled_tokens = 0;  // or computed by a prefill pool
   std::uint64_t generated_tokens = 0;
   std::uint64_t drafted_tokens = 0;
   std::uint64_t accepted_tokens = 0;    // of those drafted
@@ -60,6 +62,19 @@ class Scheduler {
 
   // Steps in flight that have become useless since the last call. Stages may pass them on unrun.
   std::vector<std::uint64_t> take_useless_steps();
+
+  // A prompt for a prefill pool, without its last token. The slot is the pool's until the errand
+  // ends, even if its request is cancelled.
+  struct Errand {
+    int slot = 0;
+    std::vector<Token> tokens;
+  };
+
+  // From now on, prompts with that many new tokens become errands. With nothing, none do.
+  void use_prefill_pool(std::optional<int> least_tokens);
+  std::optional<Errand> next_errand();
+  bool awaits_errand(int slot) const { return running_.contains(slot); }
+  void end_errand(int slot, int held);  // which every stage has of its tokens
 
   // Slots whose requests have ended since the last call.
   std::vector<int> take_freed_slots() { return std::exchange(freed_slots_, {}); }
@@ -112,6 +127,7 @@ class Scheduler {
     std::vector<std::uint64_t> tickets;
     bool decodes = false;
     bool prefills = false;
+    std::vector<PrefixCopy> copies;
     bool skippable = true;  // it has no copies, and has not been reported as useless
   };
   struct Departure {  // a step being put together
@@ -120,6 +136,8 @@ class Scheduler {
   };
 
   void admit();
+  bool suits_pool(const Request& request, const Slots::Claim& claim) const;
+  bool is_in_flight(int slot) const;
   std::vector<int> slots_in_turn(bool replying) const;
   void add_guesses(Departure& next, const std::vector<int>& replying);
   void add_decodes(Departure& next, const std::vector<int>& replying);
@@ -142,6 +160,9 @@ class Scheduler {
   Slots slots_;
   std::vector<PrefixCopy> copies_;  // for the next step
   std::vector<int> freed_slots_;
+  std::optional<int> least_pooled_tokens_;
+  std::set<int> due_;   // slots that will go on an errand once no step has them
+  std::set<int> away_;  // on one
   std::deque<Sequence> waiting_;
   std::map<int, Sequence> running_;  // by slot
   std::deque<Flight> flights_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,6 +24,8 @@ class Slots {
     int reused = 0;                  // tokens of the prompt that it holds
     std::optional<PrefixCopy> copy;  // that must come before anything else is done to either slot
   };
+
+  bool has_free() const { return !std::ranges::all_of(slots_, &Slot::taken); }
 
   // Takes a free slot, of which there must be one, with as much of `prefix` as any slot holds.
   Claim claim(std::span<const Token> prefix);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/rpc/driven_block.hpp"
+
 namespace baton {
 
 StageHost::StageHost(StageIo& io, StageMeter& meter) : io_(io), meter_(meter) {}
@@ -48,7 +50,8 @@ void StageHost::show() {
   const Block& block = serving != blocks_.end() ? *serving : blocks_.front();
   using State = StageStatus::State;
   const State at_rest = block.order.ticket != no_ticket ? State::standby : State::unclaimed;
-  const State state = serving != blocks_.end() ? State::running : at_rest;
+  const State at_work = route_ && route_->prefills ? State::prefilling : State::running;
+  const State state = serving != blocks_.end() ? at_work : at_rest;
   meter_.show(block.runner ? state : State::loading, block.order, route_.value_or(Activate{}),
               block.runner ? block.runner->ledger().total_tokens() : 0);
   if (block.runner) meter_.note_paging(block.runner->paging());
@@ -85,9 +88,10 @@ void StageHost::claim(ClientId client, const Claim& claim) {
     if (!io_.adopt(client, claim)) free_blocks();
     owner_ = client;
     coordinator_ = claim.coordinator;
-    exchange_.emplace(CacheExchange::Hooks{std::bind_front(&StageHost::find, this),
-                                           std::bind_front(&StageHost::send, this),
-                                           [this](Ticket move) { report(Done{move}); }});
+    exchange_.emplace(CacheExchange::Hooks{
+        std::bind_front(&StageHost::find, this), std::bind_front(&StageHost::send, this),
+        [this](Ticket move) { report(Done{move}); },
+        [this](Ticket link) { return io_.partners(link).device; }});
   }
   report(Claimed{});
 }
@@ -99,6 +103,9 @@ void StageHost::end_claim() {
   exchange_.reset();
   route_.reset();
   skipped_steps_.clear();
+  // An RPC server takes one client at a time, and the next coordinator will want to probe it.
+  io_.free(
+      remove_blocks([](const Block& block) { return !rpc_devices_of(block.order.block).empty(); }));
   for (Block& block : blocks_) {
     block.order.ticket = no_ticket;
     if (block.runner) block.runner.emplace(std::move(*block.runner).take_block(), block.order);
@@ -129,7 +136,7 @@ void StageHost::on_order(ClientId client, const Frame& frame) {
     if constexpr (std::same_as<Order, Claim>) {
       claim(client, order);
     } else if constexpr (std::same_as<Order, Step>) {
-      run(std::move(order), frame.epoch);
+      run(std::move(order), frame.epoch, no_ticket);
     } else if constexpr (std::same_as<Order, Activate>) {
       route(order, frame.epoch);
     } else if constexpr (is_order<Order>) {
@@ -194,7 +201,7 @@ void StageHost::obey(const Unload& order) {
 }
 
 void StageHost::obey(const Connect& order) {
-  if (links_.emplace(order.link, PeerLink{}).second) io_.open_link(order);
+  if (links_.emplace(order.link, PeerLink{order}).second) io_.open_link(order);
 }
 
 void StageHost::obey(const Disconnect& order) {
@@ -225,33 +232,62 @@ void StageHost::obey(const Release& /*order*/) {
   free_blocks();
 }
 
+void StageHost::report_holding(const StageRunner& block, int slot, Ticket asked_by) {
+  Holding holding = block.holding(slot);
+  holding.route = asked_by;
+  if (!holding.tokens.empty()) report(std::move(holding));
+}
+
+void StageHost::obey(const AskHolding& order) {
+  const StageRunner* block = find(order.block);
+  if (block != nullptr && order.slot < block->spec().workload.streams)
+    report_holding(*block, order.slot, order.ticket);
+  report(Done{order.ticket});
+}
+
 void StageHost::route(const Activate& order, std::uint32_t epoch) {
   const StageRunner* block = find(order.block);
-  if (block == nullptr || samples(block->spec().role) != (order.next == no_ticket))
+  const auto suits = [&](const BlockSpec& spec) {
+    return (spec.share.leads() && !samples(spec.role)) == (order.next != no_ticket) &&
+           spec.share.is_whole() == (order.group == no_ticket);
+  };
+  if (block == nullptr || !suits(block->spec()))
     throw Error("was given a route that suits no block of its own");
   route_ = order;
   epoch_ = epoch;
   exchange_->store().clear();
-  for (int slot = 0; slot < block->spec().workload.streams; ++slot) {
-    Holding holding = block->holding(slot);
-    holding.route = order.ticket;
-    if (!holding.tokens.empty()) report(std::move(holding));
-  }
+  for (int slot = 0; slot < block->spec().workload.streams; ++slot)
+    report_holding(*block, slot, order.ticket);
   report(Done{order.ticket});
 }
 
-void StageHost::run(Step step, std::uint32_t epoch) {
-  if (!route_ || epoch != epoch_) return;
-  step.skipped |= skipped_steps_.contains(step.id);
+// A group's leader decides what is skipped, and passes each step to the others before it runs it.
+void StageHost::run(Step step, std::uint32_t epoch, Ticket via) {
+  StageRunner* block = route_ && epoch == epoch_ ? find(route_->block) : nullptr;
+  const bool leads = block != nullptr && block->spec().share.leads();
+  if (block == nullptr || (!leads && via != route_->group)) {
+    const bool is_awaited = via != no_ticket && links_.at(via).order.end == Connect::End::joins;
+    return is_awaited ? on_link_lost(via, "sent a step out of turn") : void();
+  }
+  const Ticket group = route_->group;
+  if (group != no_ticket && !links_.contains(group)) return;  // its loss has been reported
+  step.skipped |= leads && skipped_steps_.contains(step.id);
   skipped_steps_.erase(skipped_steps_.begin(), skipped_steps_.upper_bound(step.id));
   for (const PrefixCopy& copy : step.copies) exchange_->note_change(route_->block, copy.to, 0);
   for (const Run& run : step.batch.runs)
     exchange_->note_change(route_->block, run.slot, std::max(0, run.position));
 
   const StageMeter::Timer timer(meter_, step);
-  find(route_->block)->run(std::move(step), [&](const Message& message) {
+  if (leads && group != no_ticket) send(group, step);
+  const auto emit = [&](const Message& message) {
     route_->next != no_ticket ? send(route_->next, message) : report(message);
-  });
+  };
+  try {
+    block->run(std::move(step), emit, io_.partners(group));
+  } catch (const LinkError& error) {
+    if (group == no_ticket) throw;
+    on_link_lost(group, error.cause(), error.peer());
+  }
 }
 
 void StageHost::on_link_up(Ticket link) {
@@ -264,15 +300,16 @@ void StageHost::on_link_up(Ticket link) {
   });
 }
 
-void StageHost::on_link_lost(Ticket link, std::string_view cause) {
+void StageHost::on_link_lost(Ticket link, std::string_view cause, std::string_view peer) {
   if (!links_.contains(link)) return;
   obey(Disconnect{link});
-  report(LinkLost{link, std::string(cause)});
+  report(LinkLost{link, std::string(cause), std::string(peer)});
 }
 
 void StageHost::take_from_peer(Ticket link, Message message) {
   if (auto* piece = std::get_if<CachePiece>(&message)) {
-    if (route_ && route_->block == piece->block) throw Error("sent cache to a running stage");
+    if (route_ && route_->block == piece->block && !links_.at(link).order.fills_running)
+      throw Error("sent cache to a running stage");
     exchange_->receive(link, std::move(*piece));
   } else if (const auto* fence = std::get_if<CacheFence>(&message)) {
     exchange_->receive(link, *fence);
@@ -294,7 +331,7 @@ void StageHost::on_link_frame(Ticket link, const Frame& frame) {
     } catch (const Error& error) {
       return on_link_lost(link, error.what());
     }
-    run(std::get<Step>(std::move(message)), frame.epoch);
+    run(std::get<Step>(std::move(message)), frame.epoch, link);
   });
 }
 

@@ -28,6 +28,7 @@ class StageIo {
   virtual void open_link(const Connect& order) = 0;
   virtual void send(Ticket link, const Message& message, std::uint32_t epoch) = 0;
   virtual void close_link(Ticket link) = 0;
+  virtual Partners partners(Ticket link) = 0;  // none unless it is a group, and up
 
   // Makes a block, frees `replaced` and loads the block, in the background.
   virtual void load(std::uint64_t job, const BlockSpec& spec, Blocks replaced) = 0;
@@ -52,7 +53,7 @@ class StageHost {
 
   void on_link_up(Ticket link);
   void on_link_frame(Ticket link, const Frame& frame);
-  void on_link_lost(Ticket link, std::string_view cause);
+  void on_link_lost(Ticket link, std::string_view cause, std::string_view peer = {});
 
   void on_loaded(std::uint64_t job, std::unique_ptr<BlockRunner> block);
   void on_load_failed(std::uint64_t job, const Failure& failure);
@@ -69,6 +70,7 @@ class StageHost {
     std::optional<StageRunner> runner;  // empty while it loads
   };
   struct PeerLink {
+    Connect order;
     bool up = false;
     std::vector<Message> unsent;
   };
@@ -83,12 +85,14 @@ class StageHost {
   void obey(const Disconnect& order);
   void obey(const MoveCache& order);
   void obey(const Forget& order);
+  void obey(const AskHolding& order);
   void obey(const StandBy& order);
   void obey(const Skip& order);
   void obey(const RollCall& order);
   void obey(const Release& order);
   void route(const Activate& order, std::uint32_t epoch);
-  void run(Step step, std::uint32_t epoch);
+  void report_holding(const StageRunner& block, int slot, Ticket asked_by);
+  void run(Step step, std::uint32_t epoch, Ticket via);
   void take_from_peer(Ticket link, Message message);
 
   StageIo::Blocks remove_blocks(const auto& condition);

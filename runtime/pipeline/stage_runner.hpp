@@ -11,11 +11,7 @@ namespace baton {
 // A loaded block and the record of its cache, apart from any network.
 class StageRunner {
  public:
-  StageRunner(std::unique_ptr<BlockRunner> block, const Load& load)
-      : block_(std::move(block)),
-        spec_(load.block),
-        precision_(load.precision),
-        ledger_(spec_.layers, spec_.workload.streams) {}
+  StageRunner(std::unique_ptr<BlockRunner> block, const Load& load);
 
   const BlockSpec& spec() const { return spec_; }
   PagingCounts paging() const { return block_->paging(); }
@@ -24,16 +20,20 @@ class StageRunner {
   using Emit = std::function<void(const Message&)>;
 
   // Runs the block, then passes the hidden state on or samples. `emit` gets what goes to the next
-  // rank or, from the last stage, to the coordinator.
-  void run(Step step, const Emit& emit);
+  // rank or, from the last stage, to the coordinator. In a group only the leader emits, and a
+  // LinkError leaves the runner as if the step had been skipped.
+  void run(Step step, const Emit& emit, const Partners& partners = {});
 
   // About a megabyte of the slot's cache from `at` on. Nothing if it ends there, or cannot move.
   // Where layers give more than their tokens' share, as with a recurrent state, it has fewer
-  // layers.
-  std::optional<CachePiece> save(int slot, LayerRange layers, const CacheCursor& at);
+  // layers. With `in_place` it is larger, and has regions for bytes where it can.
+  std::optional<CachePiece> save(int slot, LayerRange layers, const CacheCursor& at,
+                                 bool in_place = false);
 
-  // Throws Error if the piece does not continue what is held.
-  void restore(const CachePiece& piece, Ticket link);
+  // Throws Error if the piece does not continue what is held. `collect` fills regions with the
+  // bytes that were posted.
+  using Collect = std::function<void(const Regions&)>;
+  void restore(const CachePiece& piece, Ticket link, const Collect& collect);
 
   Holding holding(int slot) const;
 
@@ -41,6 +41,9 @@ class StageRunner {
 
  private:
   void copy_prefixes(const Step& step);
+  void note_runs(const Batch& batch, bool have_run);
+  std::span<const float> forward(const Step& step, const Partners& partners);
+  LayerCache save_layer(const CacheSpan& span, bool in_place);
   StepResult choose(const Step& step, std::span<const float> values, const Emit& emit) const;
 
   std::unique_ptr<BlockRunner> block_;

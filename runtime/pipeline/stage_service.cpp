@@ -3,6 +3,7 @@
 #include "base/pause.hpp"
 #include "base/random_id.hpp"
 #include "runtime/model/model_blocks.hpp"
+#include "runtime/rpc/driven_block.hpp"
 
 namespace baton {
 namespace {
@@ -13,19 +14,13 @@ constexpr int beats_to_call_back = 240;
 // How long a worker keeps its layers for a coordinator that may be restarting.
 constexpr Seconds unclaimed_lifetime{600};
 
-MakeBlock blocks_of(const OpenedModel& model) {
-  const auto blocks = model.source ? std::make_shared<ModelBlocks>(model.source) : nullptr;
-  return [blocks](const BlockSpec& spec) {
-    if (!blocks) throw Error("was asked to load before a model was opened");
-    return blocks->declare(spec);
-  };
-}
-
 }  // namespace
 
-StageService::StageService(Network& network, Listener& listener, MakeBlock make_block, Log log)
+StageService::StageService(Network& network, Listener& listener, MakeBlock make_block,
+                           std::vector<std::string> rpc_driver, Log log)
     : listener_(listener),
       custom_blocks_(std::move(make_block)),
+      rpc_driver_(std::move(rpc_driver)),
       log_(std::move(log)),
       links_(network, listener, [this](Task task) { tasks_.push(std::move(task)); }),
       loader_(meter_),
@@ -34,6 +29,20 @@ StageService::StageService(Network& network, Listener& listener, MakeBlock make_
       computer_([this] { compute(); }) {}
 
 StageService::~StageService() { tasks_.push({}); }
+
+MakeBlock StageService::blocks_of(const OpenedModel& model) const {
+  const auto blocks = model.source ? std::make_shared<ModelBlocks>(model.source) : nullptr;
+  return [this, blocks, source = model.source](const BlockSpec& spec) {
+    if (!blocks) throw Error("was asked to load before a model was opened");
+    return rpc_devices_of(spec).empty() ? blocks->declare(spec)
+                                        : driven_block(rpc_driver_, source, spec, claim_ended());
+  };
+}
+
+std::stop_token StageService::claim_ended() const {
+  const std::scoped_lock lock(mutex_);
+  return claim_ended_.get_token();
+}
 
 void StageService::compute() {
   for (Instant expiry = after(unclaimed_lifetime);;) {
@@ -76,6 +85,7 @@ void StageService::remove_client(ClientId client) {
   tasks_.push([client](StageHost& host) { host.on_client_lost(client); });
   const std::scoped_lock lock(mutex_);
   clients_.erase(client);
+  if (coordinator_ == client) claim_ended_.request_stop();
 }
 
 void StageService::take_claim(ClientId client, Frame claim, OpenedModel model) {
@@ -131,6 +141,7 @@ bool StageService::adopt(ClientId client, const Claim& claim) {
   model_identity_ = claimed_model_.identity;
   const std::scoped_lock lock(mutex_);
   coordinator_ = client;
+  claim_ended_ = {};
   return same_model;
 }
 

@@ -13,7 +13,8 @@ class StageService : private StageIo {
   using Log = std::function<void(std::string_view)>;
 
   // Without `make_block`, blocks are layers of the model that the coordinator has opened.
-  StageService(Network& network, Listener& listener, MakeBlock make_block, Log log);
+  StageService(Network& network, Listener& listener, MakeBlock make_block,
+               std::vector<std::string> rpc_driver, Log log);
   ~StageService() override;
 
   void add_client(const std::shared_ptr<Client>& client);
@@ -39,7 +40,8 @@ class StageService : private StageIo {
   void tell(ClientId client, const Message& message, std::uint32_t epoch) override;
   bool adopt(ClientId client, const Claim& claim) override;
   void dismiss(ClientId client) override;
-  void open_link(const Connect& order) override { links_.open(order, claim_); }
+  void open_link(const Connect& order) override { links_.open(order, claim_, claim_ended()); }
+  Partners partners(Ticket link) override { return links_.partners(link); }
   void send(Ticket link, const Message& message, std::uint32_t epoch) override;
   void close_link(Ticket link) override { links_.close(link); }
   void load(std::uint64_t job, const BlockSpec& spec, Blocks replaced) override;
@@ -50,11 +52,14 @@ class StageService : private StageIo {
 
   std::shared_ptr<Client> find(ClientId client) const;
   std::shared_ptr<Client> coordinator() const;
+  std::stop_token claim_ended() const;
+  MakeBlock blocks_of(const OpenedModel& model) const;
   void compute();
   void beat(const std::stop_token& stop);
 
   Listener& listener_;
   const MakeBlock custom_blocks_;
+  const std::vector<std::string> rpc_driver_;
   const Log log_;
   StageMeter meter_;
   BlockingQueue<Task> tasks_;         // an empty one ends the thread
@@ -63,6 +68,7 @@ class StageService : private StageIo {
   mutable std::mutex mutex_;
   std::map<ClientId, std::shared_ptr<Client>> clients_;
   std::optional<ClientId> coordinator_;
+  std::stop_source claim_ended_;  // as soon as that one is gone, whatever is being computed
 
   // These belong to the computing thread.
   Claim claim_;

@@ -10,11 +10,12 @@ constexpr Seconds feed_retry_delay{1};
 }  // namespace
 
 void Standbys::load_idle(const Plan& plan, const Availability& available) {
-  for (const Standby& standby : plan.standbys) {
-    const std::size_t node = standby.stage.node;
-    if (available.usable[node] && !assignments_.has_blocks(node))
-      assignments_.load(plan, standby.stage);
-  }
+  const auto load = [&](const Stage& stage) {
+    if (available.usable[stage.node] && !assignments_.has_blocks(stage.node))
+      assignments_.load(plan, stage);
+  };
+  std::ranges::for_each(plan.standbys, load, &Standby::stage);
+  std::ranges::for_each(plan.prefill.stages, load);
 }
 
 std::set<Ticket> Standbys::tend(const Plan& plan, const Chain& chain,
@@ -29,12 +30,10 @@ std::set<Ticket> Standbys::tend(const Plan& plan, const Chain& chain,
     held.insert(block);
     if (lost_feeds_.contains(block)) continue;
     const auto backed = std::ranges::find(plan.stages, standby.backs, &Stage::address);
-    const Assignments::Link feed{backed->node, standby.stage.node,
-                                 chain.blocks[backed - plan.stages.begin()], block};
-    if (assignments_.find_link(feed) == no_ticket) {
-      assignments_.move_cache(feed, MoveCache::Mode::push_behind, backed->layers,
-                              assignments_.all_slots());
-    }
+    const Assignments::Source source{chain.blocks[backed - plan.stages.begin()], *backed};
+    const Assignments::Link feed = assignments_.feeds_to(block, {&source, 1}).front();
+    if (assignments_.find_link(feed) == no_ticket)
+      assignments_.move_cache(feed, MoveCache::Mode::push_behind, assignments_.all_slots());
     held.insert(assignments_.find_link(feed));
   }
   return held;

@@ -9,7 +9,8 @@ class Standbys {
  public:
   Standbys(const Outbox& out, Assignments& assignments) : out_(out), assignments_(assignments) {}
 
-  // Loads those that hold nothing yet, while the plan itself is being loaded.
+  // Loads those that hold nothing yet, and likewise a prefill pool, while the plan itself is being
+  // loaded.
   void load_idle(const Plan& plan, const Availability& available);
 
   // Gives the blocks and links that they now have.

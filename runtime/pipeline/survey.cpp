@@ -64,7 +64,7 @@ Survey::Survey(Fleet& fleet, const TensorIndex& index, const Workload& of_worklo
     auto* shortest = std::get_if<NoFit>(&outcome);
     if (shortest == nullptr) break;
     // Whether a rung fits does not depend on speed, so only the chosen one is timed.
-    ModelCost smaller = price_requantised(index, cluster, rung);
+    ModelCost smaller = price_model(index, cluster, rung);
     const auto tried = place(smaller);
     if (std::holds_alternative<Plan>(tried)) {
       plan_for(std::move(smaller));

@@ -32,7 +32,7 @@ Worker::Worker(Network& network, const Address& listen, WorkerOptions options)
           {network,
            [this](const std::stop_token& stop) { return context_.stage.call_coordinator(stop); },
            options_.log},
-          {network, listener_, options_.make_block, options_.log}},
+          {network, listener_, options_.make_block, options_.rpc_driver, options_.log}},
       doorkeeper_([this] { admit_clients(); }) {}
 
 Worker::~Worker() { clients_.push(std::nullopt); }

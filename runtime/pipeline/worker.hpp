@@ -17,6 +17,11 @@ struct WorkerOptions {
   std::filesystem::path cache_dir;  // by default the user's
   bool attached = false;            // tells coordinators that it ends with its parent process
 
+  Phase phase = Phase::unset;  // unless the cluster file gives it one
+
+  // The command of a process that calls drive_rpc(). Without it, RPC devices are refused.
+  std::vector<std::string> rpc_driver;
+
   // Makes blocks of your own. By default they are layers of the GGUF the coordinator names.
   MakeBlock make_block;
 

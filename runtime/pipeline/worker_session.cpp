@@ -2,8 +2,10 @@
 
 #include "probe/devices.hpp"
 #include "probe/host.hpp"
+#include "probe/memory_stream.hpp"
 #include "probe/probe.hpp"
 #include "runtime/pipeline/link_meter.hpp"
+#include "runtime/rpc/driven_block.hpp"
 
 namespace baton {
 namespace {
@@ -61,6 +63,9 @@ void WorkerSession::handle(Frame frame) {
     client_->tell(status);
   } else if (const auto* link = std::get_if<MeasureLink>(&message)) {
     client_->tell(measure_link(worker_.network, link->address));
+  } else if (const auto* stream = std::get_if<StreamMemory>(&message)) {
+    client_->tell(
+        LinkCaps{0, stream_memory(stream->threads, stream->bytes, Seconds(stream->seconds))});
   } else if (const auto* ping = std::get_if<Ping>(&message)) {
     if (ping->wants_reply) client_->tell(Pong{});
   } else if (const auto* claim = std::get_if<Claim>(&message)) {
@@ -84,7 +89,8 @@ Welcome WorkerSession::welcome() const {
           .cpus = cpus,
           .threads = worker_.options.threads.value_or(useful_threads(cpus)),
           .threads_chosen = worker_.options.threads.has_value(),
-          .attached = worker_.options.attached};
+          .attached = worker_.options.attached,
+          .phase = worker_.options.phase};
 }
 
 ModelOpened WorkerSession::open_model(const OpenModel& request) {
@@ -129,6 +135,11 @@ NodeCaps WorkerSession::probe(const Probe& request) const {
                               .checkpoint = copy.value_or(cache),
                               .kernels = request.kernels,
                               .duration = Seconds(request.seconds)});
+  if (!request.rpc_devices.empty()) {
+    std::ranges::move(
+        probe_rpc_devices(worker_.options.rpc_driver, request, client_->gone.get_token()),
+        std::back_inserter(caps.devices));
+  }
   caps.has_checkpoint = copy && copy->extension() == ".gguf";
   caps.is_sent_weights = !copy && !request.location.path.empty();  // a manifest does not tell
   if (!copy) {

@@ -134,6 +134,7 @@ void CachedModel::make_room(const TensorDemand& demand, Bytes missing) {
   std::erase_if(paged_, [](const TensorDemand& one) { return one.pager.expired(); });
   Bytes needed = 0;
   for (const TensorInfo* tensor : demand.tensors) needed += tensor->bytes();
+  if (demand.filter) needed = missing;
   const Bytes disk = disk_for_cache(cache_dir_) / 10 * 9;  // a full disk breaks other programs
   const Bytes limit = quota_ > 0 ? std::min(quota_, disk) : disk;
   const auto fits = [&] { return missing == 0 || cached_bytes(cache_dir_) + missing <= limit; };

@@ -144,6 +144,7 @@ void Fetch::run() {
   Bytes missing = 0;
   for (const TensorInfo* tensor : demand_.tensors) {
     for (Bytes offset = 0; offset < tensor->bytes(); offset += weight_piece_bytes) {
+      if (demand_.filter && !demand_.filter(*tensor, offset, piece_size(*tensor, offset))) continue;
       const Piece& piece = pieces_.emplace_back(tensor, offset, source_.holds(*tensor, offset));
       if (!piece.is_taken) missing += piece.size();
     }

@@ -1,5 +1,9 @@
 baton_test(cli SOURCES commands_test.cpp failures_test.cpp launch_test.cpp paging_test.cpp
-           LIBRARIES baton::runtime nlohmann_json::nlohmann_json)
+           rpc_test.cpp LIBRARIES baton::launch nlohmann_json::nlohmann_json)
+baton_program(rpc_server rpc_server.cpp)
+target_link_libraries(rpc_server PRIVATE baton::probe)
+add_dependencies(test_cli rpc_server)
+target_compile_definitions(test_cli PRIVATE BATON_RPC_SERVER="$<TARGET_FILE:rpc_server>")
 baton_test(trained_model SOURCES trained_model_test.cpp LIBRARIES baton::runtime)
 foreach(test cli trained_model)
   add_dependencies(test_${test} baton)

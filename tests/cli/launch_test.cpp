@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "runtime/launch/local_gpus.hpp"
 #include "tests/cli/program.hpp"
 #include "tests/support/seeded_file.hpp"
 #include "transport/cluster_key.hpp"
@@ -132,6 +133,22 @@ TEST_CASE("discovery adds hosts and key holders, each once, and reports those th
   CHECK(nodes[0].at("threads") == 1);
   CHECK(nodes[1].at("addr") == at(20));
   CHECK(nodes[2].at("addr") == at(2));
+}
+
+TEST_CASE("a lone local node becomes one for each GPU, unless the file has chosen for it") {
+  const std::vector<std::string> gpus{"cuda:0", "cuda:1"};
+  const Cluster open{
+      .nodes = {{.address = {"far", 1}}, {.address = {"127.0.0.1", 9100}, .max_ram = 8}}};
+  Cluster cluster = open;
+  add_node_for_each_gpu(cluster, gpus);
+  REQUIRE(cluster.nodes.size() == 3);
+  CHECK(cluster.nodes[2].address.text() == "127.0.0.1:9101");
+  CHECK((cluster.nodes[2].device == "cuda:1+cpu" && cluster.nodes[2].max_ram == 4));
+
+  cluster = open;
+  cluster.nodes[1].device = "cuda:0+cuda:1";
+  add_node_for_each_gpu(cluster, gpus);
+  CHECK(cluster.nodes.size() == 2);
 }
 
 }  // namespace baton::testing

@@ -16,7 +16,7 @@ if(NOT BATON_NCCL_FOUND)
 endif()
 baton_test(collectives_nccl SOURCES nccl_test.cpp LIBRARIES baton_collectives_suite baton::nccl)
 baton_test(collectives_simulated_nccl SOURCES nccl_test.cpp simulated_cuda.cpp
-           LIBRARIES baton_collectives_suite baton::nccl)
+           simulated_stages_test.cpp LIBRARIES baton_collectives_suite baton::nccl baton::runtime)
 foreach(test test_collectives_nccl test_collectives_simulated_nccl)
   target_include_directories(${test} SYSTEM PRIVATE ${BATON_NCCL_INCLUDES})
 endforeach()

@@ -7,8 +7,8 @@ target_link_libraries(baton_families PUBLIC baton::model)
 baton_program(family_tool family_tool.cpp)
 target_link_libraries(family_tool PRIVATE baton_families)
 
-baton_test(families SOURCES compressed_test.cpp failover_test.cpp families_test.cpp latent_test.cpp
-                            paging_test.cpp recurrent_test.cpp sameness_test.cpp scratch_test.cpp
-                            window_test.cpp
+baton_test(families SOURCES compressed_test.cpp failover_test.cpp families_test.cpp group_test.cpp
+                            latent_test.cpp paging_test.cpp recurrent_test.cpp sameness_test.cpp
+                            scratch_test.cpp window_test.cpp
   LIBRARIES baton_families baton_shapes baton::runtime)
 target_compile_definitions(test_families PRIVATE ORACLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/oracle")

@@ -24,13 +24,7 @@ TEST_CASE("each family is probed, planned and served, and keeps its text through
     Deployment deployment(local.network, local.cluster, file.source, small_steps, {},
                           {.duration = Seconds(0.01)});
     Pipeline& pipeline = deployment.pipeline();
-    pipeline.scheduler().submit(request);
-    std::vector<Token> reply;
-    while (const auto event = pipeline.next()) {
-      reply.push_back(*std::get<Generated>(*event).token);
-      if (reply.size() == 80) local.workers.pop_front();
-    }
-    CHECK(reply == expected);
+    CHECK(disturbed_reply(pipeline, request, 80, [&] { local.stop(0); }) == expected);
     CHECK(pipeline.recovery().plan().stages[0].node == 2);
     CHECK(pipeline.scheduler().counts().recomputed_tokens < 100);  // so the moved cache was used
   });

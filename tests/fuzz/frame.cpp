@@ -40,7 +40,7 @@ std::vector<std::string> seeds() {
   for (const Message& message :
        {Message(Load{1, {{0, 4}, StageRole::first, {}, {"cpu"}}, {}, 0, {1}, 9, 9, {{"cuda", 9}}}),
         Message(MoveCache{1, {}, 2, 3, 4, {0, 4}, {0}}), Message(Connect{1, {}, peer}),
-        Message(MeasureLink{peer}), Message(CachePiece{1, 0, 2, 3, {4}, {{std::byte{5}}}}),
+        Message(MeasureLink{peer}), Message(CachePiece{1, 0, 2, 3, {4}, {{{std::byte{5}}}}}),
         Message(Holding{1, 0, {2}, {{1}}}), Message(Probe{.kernels = {{}}}),
         Message(NodeCaps{.devices = {{.kernel_times = {{Kernel{}, 1}}}}})}) {
     all.push_back(on_the_wire(encode(message)));

@@ -125,7 +125,7 @@ TEST_CASE("requantising at load gives the bits of a file in that type, in the pr
         {.layers = {0, 2}, .workload = workload, .threads = 2, .requantised_to = rung});
     CHECK(std::ranges::equal(converted.forward(batch, {}), stored.forward(batch, {})));
     CHECK(converted.weight_bytes() ==
-          price_requantised(wide.source.index(), {}, type).checkpoint_bytes());
+          price_model(wide.source.index(), {}, type).checkpoint_bytes());
   }
 }
 

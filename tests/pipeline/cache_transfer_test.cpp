@@ -225,20 +225,34 @@ TEST_CASE("a piece that leaves a gap, or continues another link's, is refused") 
   StageRunner& block = *both.receiver.block;
   const CachePiece first = both.holder.block->save(0, {0, 2}, {}).value();
   const CachePiece second = both.holder.block->save(0, {0, 2}, {first.end()}).value();
-  check_refuses<Error>([&] { block.restore(second, link); }, {"does not continue"});
-  block.restore(first, link);
-  check_refuses<Error>([&] { block.restore(second, link + 1); }, {"does not continue"});
+  check_refuses<Error>([&] { block.restore(second, link, {}); }, {"does not continue"});
+  block.restore(first, link, {});
+  check_refuses<Error>([&] { block.restore(second, link + 1, {}); }, {"does not continue"});
   CHECK(both.receiver.held(0) == first.end());
 }
 
 TEST_CASE("a slot is held only as far as all its layers agree") {
-  CacheLedger ledger({4, 6}, 1);
+  CacheLedger ledger(4, std::vector(2, UnitRange{0, 1}), 1);
   ledger.note_piece({target, 0, 4, 0, {1, 2, 3, 4}, {{}}}, link);
   CHECK(ledger.tokens(0).empty());
   ledger.note_piece({target, 0, 5, 0, {1, 2, 9}, {{}}}, link);
   CHECK(ledger.tokens(0).size() == 2);
   ledger.note_run(0, 3, std::array{4});
   CHECK(ledger.tokens(0).size() == 2);
+}
+
+TEST_CASE("and as far as all its heads do, which may come over different links") {
+  CacheLedger ledger(0, std::vector{UnitRange{2, 6}}, 1);
+  const auto piece = [](int begin, std::vector<Token> tokens, UnitRange heads) {
+    return CachePiece{target, 0, 0, begin, std::move(tokens), {{.units = 8, .held = heads}}};
+  };
+  CHECK_FALSE(ledger.admits(piece(0, {1}, {1, 3}), link));
+  ledger.note_piece(piece(0, {1, 2, 3}, {2, 5}), link);
+  CHECK(ledger.tokens(0).empty());
+  ledger.note_piece(piece(0, {1, 2}, {5, 6}), link + 1);
+  CHECK(ledger.tokens(0).size() == 2);
+  CHECK(ledger.admits(piece(2, {3}, {5, 6}), link + 1));
+  CHECK_FALSE(ledger.admits(piece(2, {3}, {4, 6}), link + 1));
 }
 
 }  // namespace baton::testing

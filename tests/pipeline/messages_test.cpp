@@ -43,7 +43,7 @@ TEST_CASE("messages survive the wire, and damaged ones are errors at worst") {
       sample_step(HopPrecision::f16, 1),
       StepResult{4, {{1}, {2, {-1, {{2, -1}}}}}, {0.5F}},
       sample_load,
-      CachePiece{3, 1, 2, 5, {7, 8}, {{std::byte{1}}, {}}},
+      CachePiece{3, 1, 2, 5, {7, 8}, {{{std::byte{1}}, 4, {1, 3}}, {}}},
       Holding{4, 1, {7, 8}, {{2}}},
       Connect{5, Connect::End::dials, {"::1", 1}},
       Welcome{1, "desk", {0, 1}},

@@ -33,13 +33,7 @@ Plan with_standby(const LocalCluster& local, int backed) {
 
 // Calls `disturb` a third of the way through the reply.
 std::vector<Token> reply_of(Pipeline& pipeline, const std::function<void()>& disturb) {
-  pipeline.scheduler().submit(request);
-  std::vector<Token> reply;
-  while (const auto event = pipeline.next()) {
-    reply.push_back(*std::get<Generated>(*event).token);
-    if (reply.size() == 20) disturb();
-  }
-  return reply;
+  return disturbed_reply(pipeline, request, 20, disturb);
 }
 
 Answer petition(LocalCluster& local, int via, Petition::For what, int node) {

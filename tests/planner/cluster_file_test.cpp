@@ -1,6 +1,7 @@
 #include "planner/cluster_file.hpp"
 
 #include "base/temp_dir.hpp"
+#include "planner/device_choice.hpp"
 #include "tests/planner/scenario.hpp"
 #include "tests/support/mentions.hpp"
 
@@ -78,14 +79,35 @@ TEST_CASE("an assumed machine has the figures it was given, in bytes and seconds
   CHECK(node.link_delay_seconds == 0.002);
 }
 
+TEST_CASE("a group's members take the layers and phase that any of them gives, and must agree") {
+  const std::string first = one_node + "group = 7\nlayers = '0:4'\n[[node]]\naddr = 'b:1'\n";
+  const Cluster cluster = read_text("[placement]\ngroups = 'named'\nnccl = 'network'\n" + first +
+                                    "group = ' 7'\nphase = 'Prefill'\n");
+  CHECK(group_of(cluster, 1) == std::vector<std::size_t>{0, 1});
+  CHECK(cluster.nodes[1].layers == LayerRange{0, 4});
+  CHECK(cluster.nodes[0].phase == Phase::prefill);
+  CHECK((!cluster.forms_groups && cluster.nccl_between_machines));
+  check_refuses([&] { read_text(first + "group = '7'\nlayers = '0:3'"); }, {"layers", "group"});
+  check_refuses([&] { read_text(first + "group = ''"); }, {"group", "expected a name"});
+  check_refuses([&] { read_text(first + "group = 7\ndevice = 'rpc:mac:50052'"); }, {"RPC"});
+}
+
+TEST_CASE("an RPC device has a host, a port and perhaps an index") {
+  CHECK(DeviceChoice::parse("RPC:Mac.local:50052 + rpc:10.0.0.2:7:1+cpu").rpc_devices() ==
+        std::vector<std::string>{"rpc:mac.local:50052:0", "rpc:10.0.0.2:7:1"});
+  for (const char* bad : {"rpc", "rpc:mac", "rpc:mac:1:x", "rpc:mac:1:2:3"})
+    check_refuses([&] { DeviceChoice::parse(bad); }, {"rpc:HOST:PORT"});
+  check_refuses([] { DeviceChoice::parse("rpc:[::1]:7"); }, {"IPv4"});
+}
+
 TEST_CASE("settings without an effect load, and each gets one note") {
   const std::string idle =
-      "group = 'g'\nphase = 'decode'\nrng_seed = 1\nkv_cache = 'host'\n"
+      "rng_seed = 1\nkv_cache = 'host'\n"
       "precision = 'f8e4m3'\n";
   const Cluster cluster =
       read_text("[placement.objective]\nprecision_ladder = ['f16', 'f6e3m2', 'int8']\n" + one_node +
                 idle + "[[node]]\naddr = 'b:1'\n" + idle);
-  CHECK(cluster.notes.size() == 6);
+  CHECK(cluster.notes.size() == 4);
   CHECK(cluster.precision_ladder ==
         std::vector{TensorType::parse("f16"), TensorType::parse("q8_0")});
   CHECK(cluster.nodes.at(0).precision == HopPrecision::f32);

@@ -48,6 +48,16 @@ inline ModelCost uniform_model(int layers, double expert_share = 0) {
           .experts_used = experts > 0 ? 2 : 0};
 }
 
+// Lets a group divide nine tenths of each dense layer, in twelve units.
+inline ModelCost divisible(ModelCost model) {
+  for (LayerCost& layer : model.layers) {
+    layer.parts = {PartCost{12, layer.dense_bytes / 10 * 3},
+                   PartCost{12, layer.dense_bytes / 10 * 6}};
+    layer.cache = {CacheKind::full, 96, 96};
+  }
+  return model;
+}
+
 // A model and a cluster under construction, with no RAM reserved. Node i is called "n<i>:1".
 struct Scenario {
   ModelCost model = uniform_model(12);
@@ -83,11 +93,14 @@ struct Scenario {
   }
 };
 
-// Such as "n0=0:6 n1=6:12".
+// Such as "n0=0:6 n1=6:12", with a + between the members of a group.
 inline std::string cuts(const Plan& plan) {
   std::string text;
   for (const Stage& stage : plan.stages) {
-    text += (text.empty() ? "" : " ") + stage.address.host + '=' + stage.layers.text();
+    text += (text.empty()          ? ""
+             : stage.share.leads() ? " "
+                                   : "+") +
+            stage.address.host + '=' + stage.layers.text();
   }
   return text;
 }

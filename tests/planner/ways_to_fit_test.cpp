@@ -57,9 +57,9 @@ TEST_CASE("the suggested precision is the widest that fits") {
   Cramped s(0.92, 4096);
   check_mentions(s.ways(), {R"(precision_ladder = ["q5_k"])"});
   CHECK(s.ways().find("context =") == std::string::npos);
-  s.model = price_requantised(s.index, s.cluster, TensorType::parse("q5_k"));
+  s.model = price_model(s.index, s.cluster, TensorType::parse("q5_k"));
   CHECK(s.fits());
-  s.model = price_requantised(s.index, s.cluster, TensorType::parse("q6_k"));
+  s.model = price_model(s.index, s.cluster, TensorType::parse("q6_k"));
   CHECK(!s.fits());
 }
 

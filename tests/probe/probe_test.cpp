@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/temp_dir.hpp"
+#include "probe/device_links.hpp"
 #include "probe/host.hpp"
 #include "probe/kernel_speed.hpp"
 #include "tests/support/mentions.hpp"
@@ -93,6 +94,36 @@ TEST_CASE("a probe measures the CPU and the disk, and shows a GPU that it cannot
   CHECK(std::ranges::count_if(caps.devices, is_unusable) == 1);
   CHECK(caps.devices.back().description == "GeForce RTX 3070");
   check_mentions(caps.devices.back().unusable, {"present, but"});
+}
+
+TEST_CASE("the path between two GPUs is the nearest bridge that they have in common") {
+  const FakeRoot root;
+  std::filesystem::create_directories(root / "sys/bus/pci/devices");
+  const auto add = [&](const std::string& id, const std::string& bridges, const char* numa_node) {
+    const std::string folder = fmt::format("sys/devices/{}/{}", bridges, id);
+    root.write(folder + "/numa_node", numa_node);
+    root.write(folder + "/max_link_speed", "16.0 GT/s PCIe");
+    root.write(folder + "/current_link_width", "8");
+    std::filesystem::create_directory_symlink(root / folder, root / ("sys/bus/pci/devices/" + id));
+  };
+  add("a:0", "pci0:00/0:01/0:02", "0");
+  add("b:0", "pci0:00/0:01/0:03", "0");
+  add("c:0", "pci0:00/0:04", "0");
+  add("d:0", "pci0:40/0:41", "0");
+  add("e:0", "pci0:80/0:81", "1");
+  CHECK(pci_path(root.path(), "a:0", "") == "16.0 GT/s PCIe x8");
+  CHECK(pci_path(root.path(), "a:0", "b:0") == "a PCIe switch");
+  CHECK(pci_path(root.path(), "a:0", "c:0") == "one PCIe host bridge");
+  CHECK(pci_path(root.path(), "a:0", "d:0") == "two PCIe host bridges");
+  CHECK(pci_path(root.path(), "a:0", "e:0") == "two NUMA nodes");
+  CHECK(pci_path(root.path(), "a:0", "f:0").empty());
+}
+
+TEST_CASE("copies are timed both ways between every two devices") {
+  const Device cpu = find_device("cpu");
+  const auto links = measure_device_links(std::vector{cpu, Device{"other", cpu.handle}}, "/");
+  REQUIRE(links.size() == 2);
+  CHECK((links[1].from == "other" && links[1].to == "cpu" && links[1].bytes_per_second > 0));
 }
 
 }  // namespace baton::testing

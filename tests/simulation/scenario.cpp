@@ -27,7 +27,7 @@ struct Faults {
 class FaultyBlock : public HashBlock {
  public:
   FaultyBlock(const BlockSpec& spec, bool recurrent, Faults& faults)
-      : HashBlock(spec, recurrent), faults_(faults) {}
+      : HashBlock(spec, recurrent, 3), faults_(faults) {}
 
   const std::shared_ptr<void> life = std::make_shared<int>();
 
@@ -87,6 +87,13 @@ class Simulation {
   Scheduler& scheduler() { return coordinator_->logic().scheduler(); }
   Node& listed(int node) { return setting_.first.cluster.nodes[node]; }
 
+  // Here a leader does not wait for its members, so they may lack a cache that real ones would
+  // have.
+  bool has_groups() const {
+    return std::ranges::any_of(setting_.first.cluster.nodes,
+                               [](const Node& node) { return !node.group.empty(); });
+  }
+
   void count(const char* what, int node = -1) {
     ++tally_[what];
     if (world_.trace) world_.trace(fmt::format("* {} {}", what, node));
@@ -94,15 +101,17 @@ class Simulation {
 
   void start_worker(int node) {
     if (workers_[node] && workers_[node]->is_alive()) return;
-    const auto held = std::make_shared<std::multimap<int, std::weak_ptr<void>>>();  // by layer
+    const auto held = std::make_shared<std::multimap<std::pair<int, Share>, std::weak_ptr<void>>>();
     const auto make_block = [=, this](const BlockSpec& spec) {
       auto block = std::make_unique<FaultyBlock>(spec, recurrent_, faults_[node]);
       for (int layer = spec.layers.begin; layer < spec.layers.end; ++layer)
-        held->emplace(layer, block->life);
+        held->emplace(std::pair(layer, spec.share), block->life);
       std::erase_if(*held, [](const auto& entry) { return entry.second.expired(); });
-      const std::map layers(held->begin(), held->end());
-      require(layers.size() * gigabyte < setting_.first.caps[node].ram_available_bytes,
-              "node {} holds {} layers, which it has no room for", node, layers.size());
+      Bytes bytes = 0;
+      for (const auto& [what, life] : std::map(held->begin(), held->end()))
+        bytes += share_of(setting_.first.model, what.second).layers[what.first].dense_bytes;
+      require(bytes < setting_.first.caps[node].ram_available_bytes,
+              "node {} holds {}, which it has no room for", node, format_bytes(bytes));
       return block;
     };
     workers_[node] = std::make_shared<SimulatedWorker>(world_, network_, node, make_block);
@@ -144,8 +153,9 @@ class Simulation {
     const std::string& note = std::get<Note>(action).text;
     if (world_.trace) world_.trace(note);
     require(weather_ != Weather::stalls, "a short stall had an effect: {}", note);
-    for (const char* kind : {"running on", "moving to", "cannot serve", "stuck for", "cannot reach",
-                             "stands by", "is retired", "with 0 tokens"}) {
+    for (const char* kind :
+         {"running on", "moving to", "cannot serve", "stuck for", "cannot reach", "stands by",
+          "is retired", "with 0 tokens", " + ", "prefill moves", "prefill too"}) {
       if (note.find(kind) != std::string::npos) ++tally_[fmt::format("notes: {}", kind)];
     }
     handovers_ += note.starts_with("running on") ? 1 : 0;
@@ -176,7 +186,8 @@ class Simulation {
     require(world_.run_for(Seconds(1), [&] { return handovers_ > 0; }), "a failover is slow");
     const Workload& workload = scheduler().workload();
     const std::uint64_t recomputed = scheduler().counts().recomputed_tokens;
-    require(std::cmp_less_equal(recomputed, 3 * workload.micro_batch * workload.streams),
+    require(has_groups() ||
+                std::cmp_less_equal(recomputed, 3 * workload.micro_batch * workload.streams),
             "{} tokens were lost beside a standby", recomputed);
   }
 
@@ -282,7 +293,9 @@ class Simulation {
     require(audience_.waiting() == 0, "{} requests are stuck", audience_.waiting());
     require(recovery().takes_steps() && !recovery().outage(), "service did not resume: {}",
             recovery().outage().value_or(std::string(recovery().activity())));
-    require(weather_ > Weather::departures || has_small_budgets_ ||
+    tally_["tokens from a prefill pool"] +=
+        static_cast<std::int64_t>(scheduler().counts().pooled_tokens);
+    require(weather_ > Weather::departures || has_small_budgets_ || has_groups() ||
                 scheduler().counts().recomputed_tokens == 0,
             "a retirement lost a cache");
     petition(Petition::For::status, 0);
@@ -320,7 +333,8 @@ class Simulation {
     const Plan& plan = recovery().plan();
     const Standby* standby = listed(node).retired ? nullptr : standby_of(plan, node);
     using State = StageStatus::State;
-    const State spare = standby != nullptr ? State::standby : State::idle;
+    State spare = standby != nullptr ? State::standby : State::idle;
+    if (work_of(plan, node) != nullptr) spare = State::prefilling;
     const State due = stage_of(plan, node) != nullptr ? State::running : spare;
     require(status.state == due || (listed(node).retired && status.state == State::unclaimed),
             "node {} is not in the state that the plan gives it", node);

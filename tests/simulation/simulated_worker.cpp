@@ -74,7 +74,7 @@ void SimulatedWorker::finish_task() {
 }
 
 void SimulatedWorker::accept(const std::string& label, const SocketPtr& socket) {
-  if (auto expected = expected_.extract(label)) return attach(label, expected.mapped(), socket);
+  if (expected_.erase(label) > 0) return attach(label, socket);
   if (!label.empty()) {
     unclaimed_[label] = socket;
     return;
@@ -124,55 +124,84 @@ void SimulatedWorker::dismiss(ClientId client) {
   if (coordinator_ == client) coordinator_.reset();
 }
 
-void SimulatedWorker::take_from_link(const std::string& label, Ticket link, Arrival arrival) {
+void SimulatedWorker::take_from_link(const std::string& label, Arrival arrival) {
   const bool is_step =
       std::holds_alternative<Frame>(arrival) && holds<Step>(std::get<Frame>(arrival));
   const auto work = [=, this, arrival = std::move(arrival)] {
-    if (!links_.contains(label)) return;
+    if (!strands_.contains(label)) return;
+    const Strand strand = strands_.at(label);
     const auto* frame = std::get_if<Frame>(&arrival);
-    if (frame == nullptr) return host_.on_link_lost(link, std::get<LinkError>(arrival).cause());
+    if (frame == nullptr)
+      return host_.on_link_lost(strand.link, std::get<LinkError>(arrival).cause(),
+                                strand.peer.text());
     if (drops_skipped_steps && is_step && std::get<Step>(decode(*frame)).skipped) return;
-    host_.on_link_frame(link, *frame);
+    host_.on_link_frame(strand.link, *frame);
   };
   post({work, is_step});
 }
 
-void SimulatedWorker::attach(const std::string& label, Ticket link, const SocketPtr& socket) {
+std::vector<std::string> SimulatedWorker::labels_of(Ticket link) const {
+  std::vector<std::string> labels;
+  for (const auto& [label, strand] : strands_) {
+    if (strand.link == link) labels.push_back(label);
+  }
+  return labels;
+}
+
+void SimulatedWorker::attach(const std::string& label, const SocketPtr& socket) {
   post({[=, this] {
-    if (!links_.contains(label)) return socket ? network_.close(*socket) : void();
-    if (!socket || !socket->open) return host_.on_link_lost(link, "no answer");
-    links_[label] = socket;
-    network_.subscribe(socket,
-                       std::bind_front(&SimulatedWorker::take_from_link, this, label, link));
-    host_.on_link_up(link);
+    if (!strands_.contains(label)) return socket ? network_.close(*socket) : void();
+    Strand& strand = strands_.at(label);
+    if (!socket || !socket->open)
+      return host_.on_link_lost(strand.link, "no answer", strand.peer.text());
+    strand.socket = socket;
+    network_.subscribe(socket, std::bind_front(&SimulatedWorker::take_from_link, this, label));
+    const auto is_up = [&](const std::string& one) { return strands_.at(one).socket != nullptr; };
+    if (std::ranges::all_of(labels_of(strand.link), is_up)) host_.on_link_up(strand.link);
   }});
+}
+
+void SimulatedWorker::open_strand(const std::string& label, Ticket link, const Address& peer,
+                                  bool dials) {
+  strands_[label] = {link, peer};
+  if (dials)
+    return network_.dial(node_, peer.port - 1, label,
+                         std::bind_front(&SimulatedWorker::attach, this, label));
+  if (auto call = unclaimed_.extract(label)) return attach(label, call.mapped());
+  expected_.insert(label);
+  later(2 * SimulatedNetwork::timeout, [=, this] {
+    if (expected_.erase(label) > 0) attach(label, nullptr);
+  });
 }
 
 void SimulatedWorker::open_link(const Connect& order) {
   const Ticket link = order.link;
-  const std::string label = label_of(link);
-  links_[label] = nullptr;
-  if (order.end == Connect::End::both) return post({[=, this] { host_.on_link_up(link); }});
-  if (order.end == Connect::End::dials) {
-    return network_.dial(node_, order.peer.port - 1, label,
-                         std::bind_front(&SimulatedWorker::attach, this, label, link));
+  const auto label = [&](int rank) {
+    return fmt::format("{}/{}/{}", claim_.coordinator, link, rank);
+  };
+  if (order.end == Connect::End::both) {
+    strands_[label(0)] = {link};
+    return post({[=, this] { host_.on_link_up(link); }});
   }
-  if (auto call = unclaimed_.extract(label)) return attach(label, link, call.mapped());
-  expected_[label] = link;
-  later(2 * SimulatedNetwork::timeout, [=, this] {
-    if (expected_.erase(label) > 0) attach(label, link, nullptr);
-  });
+  if (order.end != Connect::End::joins)
+    return open_strand(label(0), link, order.peer, order.end == Connect::End::dials);
+  if (order.rank > 0) return open_strand(label(order.rank), link, order.members[0], true);
+  for (int rank = 1; rank < std::ssize(order.members); ++rank)
+    open_strand(label(rank), link, order.members[rank], false);
 }
 
 void SimulatedWorker::send(Ticket link, const Message& message, std::uint32_t epoch) {
-  const SocketPtr& socket = links_.at(label_of(link));
-  socket ? network_.send(*socket, encode(message, epoch))
-         : take_from_link(label_of(link), link, encode(message, epoch));
+  for (const std::string& label : labels_of(link)) {
+    const SocketPtr& socket = strands_.at(label).socket;
+    socket ? network_.send(*socket, encode(message, epoch))
+           : take_from_link(label, encode(message, epoch));
+  }
 }
 
 void SimulatedWorker::close_link(Ticket link) {
-  const auto closed = links_.extract(label_of(link));
-  if (closed.mapped()) network_.close(*closed.mapped());
+  for (const std::string& label : labels_of(link)) {
+    if (const SocketPtr socket = strands_.extract(label).mapped().socket) network_.close(*socket);
+  }
 }
 
 void SimulatedWorker::load(std::uint64_t job, const BlockSpec& spec, Blocks /*replaced*/) {

@@ -35,12 +35,20 @@ class SimulatedWorker : private StageIo, public std::enable_shared_from_this<Sim
     bool is_step = false;
   };
 
+  // A link is one of these, except that a group's leader has one to each member.
+  struct Strand {
+    Ticket link;
+    Address peer;
+    SocketPtr socket;  // null until it is up, or if it is to this worker itself
+  };
+
   void tell(ClientId client, const Message& message, std::uint32_t epoch) override;
   bool adopt(ClientId client, const Claim& claim) override;
   void dismiss(ClientId client) override;
   void open_link(const Connect& order) override;
   void send(Ticket link, const Message& message, std::uint32_t epoch) override;
   void close_link(Ticket link) override;
+  Partners partners(Ticket /*link*/) override { return {}; }
   void load(std::uint64_t job, const BlockSpec& spec, Blocks replaced) override;
   void cancel_load(std::uint64_t job) override { cancelled_.insert(job); }
   void free(Blocks /*blocks*/) override {}
@@ -53,9 +61,10 @@ class SimulatedWorker : private StageIo, public std::enable_shared_from_this<Sim
   void finish_task();
   void accept(const std::string& label, const SocketPtr& socket);
   void take_order(ClientId client, Frame frame);
-  void attach(const std::string& label, Ticket link, const SocketPtr& socket);
-  void take_from_link(const std::string& label, Ticket link, Arrival arrival);
-  std::string label_of(Ticket link) const { return fmt::format("{}/{}", claim_.coordinator, link); }
+  void open_strand(const std::string& label, Ticket link, const Address& peer, bool dials);
+  void attach(const std::string& label, const SocketPtr& socket);
+  void take_from_link(const std::string& label, Arrival arrival);
+  std::vector<std::string> labels_of(Ticket link) const;
 
   World& world_;
   SimulatedNetwork& network_;
@@ -76,9 +85,9 @@ class SimulatedWorker : private StageIo, public std::enable_shared_from_this<Sim
   std::map<ClientId, SocketPtr> clients_;
   std::optional<ClientId> coordinator_;
   Claim claim_;
-  std::map<std::string, SocketPtr> links_;  // by label; null until it is up, or if it is to itself
+  std::map<std::string, Strand> strands_;  // by label
   std::map<std::string, SocketPtr> unclaimed_;
-  std::map<std::string, Ticket> expected_;
+  std::set<std::string> expected_;
 
   StageMeter meter_;
   StageHost host_{*this, meter_};

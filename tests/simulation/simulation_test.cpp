@@ -36,10 +36,12 @@ TEST_CASE("under seeded faults no token is lost or doubled, and no request is st
   for (std::uint64_t seed = 0; seed < setting("BATON_SEEDS").value_or(usual_seeds); ++seed)
     CHECK(broken_promise(seed, tally, PlantedBug::none) == "");
   for (const auto& [what, count] : tally) fmt::print("{:>10} {}\n", count, what);
-  for (const char* kind : {"running on", "moving to", "cannot serve", "stuck for", "cannot reach",
-                           "stands by", "is retired", "with 0 tokens"}) {
+  for (const char* kind :
+       {"running on", "moving to", "cannot serve", "stuck for", "cannot reach", "stands by",
+        "is retired", "with 0 tokens", " + ", "prefill moves", "prefill too"}) {
     CHECK_MESSAGE(tally[fmt::format("notes: {}", kind)] > 0, std::string(kind));
   }
+  CHECK(tally["tokens from a prefill pool"] > 0);
 }
 
 TEST_CASE("the simulation finds a planted bug") {

@@ -76,13 +76,15 @@ function drawPipeline(state) {
   const stages = state.nodes.filter((node) => node.state === "running");
   const others = state.nodes.filter((node) => node.state !== "running");
   const slowest = Math.max(1e-9, ...stages.map((node) => node.step_seconds));
-  const tint = (i) => tints[i % tints.length];
-  place(byId("stages"), stages.map((node, i) => drawNode(node, tint(i), state, slowest)));
+  const tint = (node) => tints[(stages[0].rank - node.rank + tints.length) % tints.length];
+  const leaders = stages.filter((node, i) => node.rank !== stages[i - 1]?.rank);
+  place(byId("stages"), stages.map((node) => drawNode(node, tint(node), state, slowest)));
   place(byId("others"), others.map((node) => drawNode(node, null, state, slowest)));
-  byId("layers").replaceChildren(...stages.map(({ layers }, i) => {
+  byId("layers").replaceChildren(...leaders.map((node) => {
+    const { layers } = node;
     const span = element("div", `layers ${range(layers)}`);
     span.style.flexGrow = layers[1] - layers[0];
-    span.style.setProperty("--tint", tint(i));
+    span.style.setProperty("--tint", tint(node));
     return span;
   }));
 }

@@ -110,11 +110,10 @@ Tensor gemma4_embed(LayerBuilder& b) {
   if (model.carried_width == 0) return x;
   ggml_context* context = b.context();
   const std::int64_t each = model.carried_width / model.layers;
-  Tensor table =
-      b.parts().weights.get("per_layer_token_embd.weight", {model.carried_width, model.vocabulary},
-                            WeightUse::table, b.place().dense);
-  Tensor looked_up =
-      ggml_scale(context, ggml_get_rows(context, table, b.parts().inputs.tokens), root(each));
+  Tensor table = b.parts().weights.get("per_layer_token_embd.weight",
+                                       {model.carried_width, model.own_tokens.size()},
+                                       WeightUse::table, b.place().dense);
+  Tensor looked_up = ggml_scale(context, b.look_up_tokens(table), root(each));
   Tensor projected = ggml_scale(context, b.product("per_layer_model_proj", x, model.carried_width),
                                 1 / root(model.width));
   Tensor normed = b.rms_norm("per_layer_proj_norm",

@@ -19,9 +19,10 @@ struct ExpertNetwork {
   std::vector<Projection> projections;
   GatedActivation activation = ggml_swiglu_split;
   const KernelSet* kernels = nullptr;
+  int first_expert = 0;  // that `matrices` has; the scales and biases are of all
 
-  // `experts` is choices x tokens, and `places` says where each of those is among `matrices`. The
-  // result is width x choices x tokens.
+  // `experts` is choices x tokens, and `places` says where each of those is among `matrices`, or -1
+  // if it is not, which gives a row of no meaning. The result is width x choices x tokens.
   Tensor apply(ggml_context* context, Tensor x, Tensor experts, Tensor places) const;
 };
 

@@ -65,11 +65,13 @@ ExpertNetwork::Projection projection(LayerBuilder& b, std::string_view name, std
   Weights& weights = b.parts().weights;
   const Backend& backend = b.place().experts;
   const std::int64_t experts = b.model().routing.experts;
-  const WeightShape shape{inputs, outputs, experts};
+  const WeightShape shape{inputs, outputs, b.model().own_experts.size()};
+  // ggml would take a stack of one for a plain matrix, and repack it so.
+  const WeightUse use = shape.stacked > 1 ? WeightUse::matrix : WeightUse::packed_table;
   ExpertNetwork::Projection made{&weights.check(b.full_name(name), shape)};
   weights.dismiss(b.full_name(name, "input_scale"));
   if (b.place().pager == nullptr)
-    made.matrices = weights.get(b.full_name(name), shape, WeightUse::matrix, backend);
+    made.matrices = weights.get(b.full_name(name), shape, use, backend);
   if (takes_scale(b, name, scales))
     made.scales = weights.get(b.full_name(name, "scale"), {experts}, WeightUse::vector, backend);
   if (b.find(name, "bias") != nullptr) {
@@ -84,7 +86,9 @@ ExpertNetwork network_of(LayerBuilder& b, const FeedForwardStyle& style) {
   const bool is_fused = b.has("ffn_gate_up_exps");
   const std::int64_t inner =
       is_fused ? b.outputs_of("ffn_gate_up_exps") / 2 : b.outputs_of("ffn_up_exps");
-  ExpertNetwork network{.activation = style.activation, .kernels = b.place().experts.kernels()};
+  ExpertNetwork network{.activation = style.activation,
+                        .kernels = b.place().experts.kernels(),
+                        .first_expert = static_cast<int>(b.model().own_experts.begin)};
   const auto add = [&](std::string_view name, std::int64_t inputs, std::int64_t outputs) {
     network.projections.push_back(projection(b, name, inputs, outputs, style.scales));
   };
@@ -138,10 +142,20 @@ Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
                    const FeedForwardStyle& style) {
   ggml_context* context = b.context();
   const ExpertNetwork network = network_of(b, style);
-  PagedExperts* pager = b.place().pager;
-  Tensor each = pager != nullptr ? pager->apply(context, b.layer(), network, x, choice.experts)
-                                 : network.apply(context, x, choice.experts, choice.experts);
-  return mix_node(context, network.kernels, each, choice.weights);
+  const auto mix = [&](Tensor places, Tensor weights) {
+    PagedExperts* pager = b.place().pager;
+    Tensor each = pager != nullptr ? pager->apply(context, b.layer(), network, x, places)
+                                   : network.apply(context, x, choice.experts, places);
+    return mix_node(context, network.kernels, each, weights);
+  };
+  if (!b.is_divided("ffn_down_exps")) return mix(choice.experts, choice.weights);
+
+  Tensor listed = ggml_cont_1d(context, choice.experts, ggml_nelements(choice.experts));
+  const auto of_each = [&](Tensor by_expert) {
+    return ggml_reshape(context, ggml_get_rows(context, by_expert, listed), choice.weights);
+  };
+  const OwnInputs& own = b.parts().inputs.own_experts;
+  return b.summed(mix(of_each(own.places), ggml_mul(context, choice.weights, of_each(own.gains))));
 }
 
 Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {

@@ -30,7 +30,7 @@ Tensor filled(ggml_context* context, std::size_t tokens, std::int32_t value) {
 }  // namespace
 
 Tensor PagedExperts::apply(ggml_context* context, int layer, const ExpertNetwork& network, Tensor x,
-                           Tensor experts) {
+                           Tensor places) {
   if (!layers_.contains(layer)) {
     std::vector<const TensorInfo*> tensors(network.projections.size());
     std::ranges::transform(network.projections, tensors.begin(),
@@ -38,9 +38,9 @@ Tensor PagedExperts::apply(ggml_context* context, int layer, const ExpertNetwork
     cache_.add_layer(layer, std::move(tensors), network.kernels);
   }
   Layer& own = layers_[layer] = {this, layer, network};
-  std::array inputs{x, experts};
-  return ggml_custom_4d(context, GGML_TYPE_F32, x->ne[0], experts->ne[0], x->ne[1], 1,
-                        inputs.data(), inputs.size(), operate, GGML_N_TASKS_MAX, &own);
+  std::array inputs{x, places};
+  return ggml_custom_4d(context, GGML_TYPE_F32, x->ne[0], places->ne[0], x->ne[1], 1, inputs.data(),
+                        inputs.size(), operate, GGML_N_TASKS_MAX, &own);
 }
 
 void PagedExperts::load(Bytes budget, int threads, const std::stop_token& stop,
@@ -60,7 +60,8 @@ void PagedExperts::throw_any_failure() {
 }
 
 // The first thread to come asks for the experts.
-void PagedExperts::enter(const Layer& layer, const ggml_tensor& experts, int threads) {
+void PagedExperts::enter(const Layer& layer, const ggml_tensor& result, int threads) {
+  const ggml_tensor& experts = *result.src[1];
   const std::scoped_lock lock(mutex_);
   const bool is_first = threads_to_come_ == 0;
   threads_to_come_ = (is_first ? threads : threads_to_come_) - 1;
@@ -68,8 +69,10 @@ void PagedExperts::enter(const Layer& layer, const ggml_tensor& experts, int thr
   uses_.assign(layer.network.projections.front().stored->dim(2), {});
   for (std::int64_t token = 0; token < experts.ne[1]; ++token) {
     const auto* chosen = row_of<std::int32_t>(experts, token);
-    for (std::int64_t choice = 0; choice < experts.ne[0]; ++choice)
-      uses_[chosen[choice]].push_back({choice, token});
+    for (std::int64_t choice = 0; choice < experts.ne[0]; ++choice) {
+      if (chosen[choice] >= 0) uses_[chosen[choice]].push_back({choice, token});
+      if (chosen[choice] < 0) std::memset(row_of(result, choice, token), 0, result.nb[1]);
+    }
   }
   std::vector<ExpertCache::Demand> demands;
   for (int expert = 0; expert < std::ssize(uses_); ++expert) {
@@ -102,7 +105,7 @@ void PagedExperts::compute(const Layer& layer, const ExpertCache::Loan& loan, Te
   for (std::int64_t i = 0; const Use& use : uses)
     std::memcpy(row_of(*x, i++), row_of(*result->src[0], use.token), x->nb[1]);
 
-  Tensor y = one.apply(context, x, filled(context, uses.size(), loan.expert),
+  Tensor y = one.apply(context, x, filled(context, uses.size(), one.first_expert + loan.expert),
                        filled(context, uses.size(), 0));
   ggml_cgraph* graph = ggml_new_graph_custom(context, most_tensors, false);
   ggml_build_forward_expand(graph, y);
@@ -115,7 +118,7 @@ void PagedExperts::compute(const Layer& layer, const ExpertCache::Loan& loan, Te
 void PagedExperts::operate(Tensor result, int thread, int threads, void* layer) {
   const Layer& own = *static_cast<const Layer*>(layer);
   PagedExperts& pager = *own.pager;
-  pager.enter(own, *result->src[1], threads);
+  pager.enter(own, *result, threads);
   for (bool has_more = true; has_more;) {
     std::optional<ExpertCache::Loan> loan;
     try {

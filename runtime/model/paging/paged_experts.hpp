@@ -16,7 +16,7 @@ class PagedExperts {
 
   // As ExpertNetwork::apply(). The first call for a layer declares it.
   Tensor apply(ggml_context* context, int layer, const ExpertNetwork& network, Tensor x,
-               Tensor experts);
+               Tensor places);
 
   // `budget` includes the experts' biases and scales, which are resident.
   void load(Bytes budget, int threads, const std::stop_token& stop, const Progress& progress);
@@ -43,7 +43,7 @@ class PagedExperts {
   };
 
   static void operate(Tensor result, int thread, int threads, void* layer);
-  void enter(const Layer& layer, const ggml_tensor& experts, int threads);
+  void enter(const Layer& layer, const ggml_tensor& result, int threads);
   void compute(const Layer& layer, const ExpertCache::Loan& loan, Tensor result, Workshop& shop);
 
   ExpertCache cache_;
