@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks a pipeline of a device and the CPU against the CPU alone, and prints their speeds."""
+"""Checks pipelines and groups of devices against the CPU alone, and prints their speeds."""
 
 import argparse
 import random
@@ -14,6 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", required=True)
     parser.add_argument("--kit", type=Path, required=True, help="from scripts/gpu-check --prepare")
+    parser.add_argument("--count", type=int, default=1, help="of such devices")
     arguments = parser.parse_args()
     baton = Baton(arguments.kit / "bin/baton", LD_LIBRARY_PATH=str(arguments.kit / "lib"))
     model = baton.folder / "model.gguf"
@@ -28,6 +29,15 @@ def main() -> None:
             model, [s | {"device": d} for s, d in zip(stages, devices, strict=True)]
         )
 
+    def group(*devices: str) -> Path:
+        return baton.cluster(model, [{"device": d, "group": "all"} for d in devices])
+
+    def pools(prefill: str, decode: str) -> Path:
+        nodes = [{"device": prefill, "phase": "prefill"}, {"device": decode, "phase": "decode"}]
+        return baton.cluster(model, nodes)
+
+    # Between two CUDA devices, sums and caches go by NCCL.
+    pair = (f"{device}:0", f"{device}:1") if arguments.count > 1 else (device, "cpu")
     print(baton("probe"))
     tokens = random.Random(1).choices(range(320), k=257)  # a full micro-batch, then one token
     passed = True
@@ -35,13 +45,19 @@ def main() -> None:
         for kind, tolerance in TOLERANCES.items():
             write_model(shape, kind)
             expected = baton.logits(cluster("cpu"), tokens)
-            for devices in ((device, "cpu"), ("cpu", device)):
-                actual = baton.logits(cluster(*devices), tokens)
+            for layout, devices in ((cluster, pair), (cluster, ("cpu", device)), (group, pair)):
+                actual = baton.logits(layout(*devices), tokens)
                 error = max(
                     relative_error(actual, expected), relative_error(actual[-1], expected[-1])
                 )
                 passed &= error < tolerance
-                print(f"{shape} {kind} on {' + '.join(devices)}: error {error:.1e}", flush=True)
+                print(f"{shape} {kind}, {layout.__name__} {devices}: error {error:.1e}", flush=True)
+
+    write_model("llama", "F32")
+    prompt = ["--tokens", ",".join(map(str, tokens)), "-n", 4]
+    alone = baton("run", cluster(device), *prompt)
+    if baton("run", pools(*pair), *prompt) != alone:
+        raise SystemExit(f"pools on {pair} change the reply")
 
     write_model("llama-1b", "Q4_0")
     for pipeline in (["cpu"], [device, "cpu"], [device]):

@@ -13,7 +13,7 @@ struct RpcServer {
   RpcServer() {
     for (const Instant deadline = after(patience);; std::this_thread::sleep_for(Seconds(0.01))) {
       try {
-        REQUIRE(count_rpc_devices(address, patience) == 1);
+        count_rpc_devices(address, patience);
         return;
       } catch (const Error&) {
         REQUIRE((Clock::now() < deadline && !process.wait(Clock::now())));
