@@ -41,7 +41,7 @@ def main() -> None:
     print(baton("probe"))
     tokens = random.Random(1).choices(range(320), k=257)  # a full micro-batch, then one token
     passed = True
-    for shape in ("llama", "qwen2", "qwen3", "gpt2"):
+    for shape in ("llama", "qwen2", "qwen3", "gpt2", "qwen3moe"):
         for kind, tolerance in TOLERANCES.items():
             write_model(shape, kind)
             expected = baton.logits(cluster("cpu"), tokens)

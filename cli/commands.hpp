@@ -4,6 +4,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "planner/cluster.hpp"
+
 namespace baton::cli {
 
 // Each adds a subcommand, with its options and the callback that runs it.
@@ -23,7 +25,7 @@ void add_up(CLI::App& app);  // and down
 void add_worker(CLI::App& app);
 
 inline constexpr const char* default_cluster_file = "cluster.toml";
-inline constexpr const char* default_worker_address = "127.0.0.1:9100";
+inline const Address default_worker_address{"127.0.0.1", default_port};
 
 inline void add_refresh_flag(CLI::App& command, bool& refresh) {
   command.add_flag("--refresh", refresh, "Measure the nodes and links again");

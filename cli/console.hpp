@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "runtime/import/progress.hpp"
+#include "base/progress.hpp"
 
 namespace baton::cli {
 

@@ -70,7 +70,7 @@ void probe_command(const ProbeCommandOptions& options) {
   std::vector<Address> addresses;
   std::vector<NodeCaps> caps;
   if (options.cluster.empty() && !std::filesystem::exists(default_cluster_file)) {
-    addresses.push_back(Address::parse(default_worker_address));
+    addresses.push_back(default_worker_address);
     caps.push_back(probe_node({useful_threads(allowed_cpus()), cache_dir()}));
   } else {
     Cluster cluster =

@@ -17,7 +17,7 @@ namespace baton::cli {
 namespace {
 
 struct WorkerCommandOptions {
-  std::string listen = default_worker_address;
+  std::string listen = default_worker_address.text();
   std::optional<int> threads;
   std::string cache_dir;
   std::string phase;
@@ -119,7 +119,7 @@ void add_worker(CLI::App& app) {
   command.add_option("--listen", options.listen, "HOST:PORT; port 0 takes any free one")
       ->capture_default_str();
   command.add_option("--threads", options.threads, "Compute threads; by default the cores")
-      ->check(CLI::Range(1, 512));
+      ->check(CLI::Range(1, max_threads));
   command.add_option("--cache-dir", options.cache_dir, "Where the weights that it is sent go");
   command.add_option("--phase", options.phase, "Its pool, unless the cluster file gives one")
       ->check(CLI::IsMember({"prefill", "decode"}));

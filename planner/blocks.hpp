@@ -15,6 +15,7 @@
 namespace baton {
 
 inline constexpr int max_layers = 1024;
+inline constexpr std::int64_t usual_head_width = 128;  // for a manifest, which has no head counts
 
 // Tensors by name, less any "blk.N." in front. It borrows from a TensorIndex.
 struct Block {
@@ -39,6 +40,8 @@ std::int64_t model_width(std::span<const TensorInfo> tensors);
 
 // Whether a tensor of this name is a matrix whose rows are as wide as the hidden state.
 bool reads_hidden_state(std::string_view name);
+
+inline bool is_of_routed_experts(std::string_view name) { return name.find("_exps.") != name.npos; }
 
 // The metadata key "<architecture>.<key>".
 std::string architecture_key(const Metadata& metadata, std::string_view key);

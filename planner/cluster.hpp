@@ -27,6 +27,7 @@ enum class OnUnknownCache { fail, assume, ignore };
 enum class NodeRole { active, standby, draining, in_other_pool };
 enum class HopPrecision { f32, f16, bf16 };
 
+inline constexpr int max_threads = 512;  // of one node
 inline constexpr Seconds least_failure_timeout{0.2};
 inline constexpr Seconds most_failure_timeout{600};
 

@@ -224,7 +224,7 @@ Node read_node(Cluster& cluster, const TomlSection& section) {
             .ckpt_dir = section.text("ckpt_dir").value_or(""),
             .device = section.text("device").value_or(""),
             .precision = read_hop_precision(cluster, section),
-            .threads = section.integer("threads", 1, 512),
+            .threads = section.integer("threads", 1, max_threads),
             .max_ram = gigabytes(section, "max_ram_gb"),
             .cache_quota = gigabytes(section, "cache_gb"),
             .layers = section.parsed("layers", parse_layers),

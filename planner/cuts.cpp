@@ -9,7 +9,6 @@
 namespace baton {
 namespace {
 
-constexpr std::int64_t usual_head_width = 128;  // for a manifest, which has no head counts
 // Kernels are fastest on multiples of these.
 constexpr std::int64_t columns_in_unit = 32;
 constexpr std::int64_t tokens_in_unit = 64;

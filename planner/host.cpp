@@ -13,6 +13,8 @@ namespace {
 
 constexpr Bytes unlimited = std::numeric_limits<Bytes>::max();
 constexpr double unmeasured_disk_bytes_per_second = 500e6;  // a SATA SSD
+// For NCCL's kernels and communicators, and for cache in transit. It is an estimate.
+constexpr Bytes nccl_bytes = 512 * megabyte;
 
 bool is_usable_gpu(const DeviceCaps& device) {
   return device.name != "cpu" && !is_rpc_device(device.name) && device.unusable.empty();
@@ -132,6 +134,22 @@ Bytes ram_after_reserve(const Cluster& cluster, Bytes available) {
   return available - std::min(available, reserve);
 }
 
+bool is_cuda(const Host::Gpu& gpu) { return gpu.caps.name.starts_with("cuda:"); }
+
+// Any two nodes may come to share a stage or pass a cache.
+void reserve_for_nccl(const Cluster& cluster, std::vector<Host>& hosts) {
+  for (Host& host : hosts) {
+    if (host.gpus.size() != 1 || !is_cuda(host.gpus.front())) continue;
+    Host::Gpu& own = host.gpus.front();
+    const auto is_partner = [&](const Host& other) {
+      return other.gpus.size() == 1 && is_cuda(other.gpus.front()) &&
+             (cluster.nccl_between_machines || other.machine == host.machine) &&
+             card_of(other, other.gpus.front().caps) != card_of(host, own.caps);
+    };
+    if (std::ranges::any_of(hosts, is_partner)) own.budget -= std::min(own.budget, nccl_bytes);
+  }
+}
+
 }  // namespace
 
 std::string card_of(const Host& host, const DeviceCaps& gpu) {
@@ -176,6 +194,7 @@ std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> cap
     }
   }
   for (auto& [part, claimants] : claims) divide(claimants);
+  reserve_for_nccl(cluster, hosts);
   return hosts;
 }
 

@@ -13,7 +13,7 @@ namespace {
 constexpr std::int64_t max_dimension = 1 << 24;  // keeps scratch sizes from overflowing
 
 bool is_routed_expert(const TensorInfo& tensor) {
-  return tensor.name.find("_exps.") != std::string::npos && tensor.dims.size() > 1;
+  return is_of_routed_experts(tensor.name) && tensor.dims.size() > 1;
 }
 
 bool starts_with_any(std::string_view name, std::initializer_list<std::string_view> prefixes) {

@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::size_t most_shapes = 12;
 constexpr std::size_t most_layer_kinds = 2;
-constexpr std::int64_t usual_head_width = 128;  // for a manifest, which has no head counts
 
 // Norms, convolution taps and the like are left to the glue.
 bool is_matrix(const TensorInfo& tensor) {
@@ -63,7 +62,7 @@ void list_kernels(ModelCost& model, const Blocks& blocks, const Metadata& metada
     LayerCost& layer = model.layers[number];
     for (const auto& [name, tensor] : blocks.layers[number].tensors) {
       if (!is_matrix(*tensor)) continue;
-      const bool routed = layer.expert_bytes > 0 && name.find("_exps.") != name.npos;
+      const bool routed = layer.expert_bytes > 0 && is_of_routed_experts(name);
       LayerKernels::Product product{product_of(*tensor), 1.0 * tensor->dim(2) * tensor->dim(3)};
       if (routed && model.experts_used > 0) {  // a token's experts are shared out as one matrix is
         product.matrix.rows *= model.experts_used;

@@ -9,8 +9,9 @@
 #include "planner/pins.hpp"
 #include "planner/pools.hpp"
 #include "planner/relief.hpp"
-#include "planner/spares.hpp"
 #include "planner/split_search.hpp"
+#include "planner/standbys.hpp"
+#include "planner/unused.hpp"
 
 namespace baton {
 namespace {

@@ -259,10 +259,6 @@ std::string notes(const ModelCost& model, const Plan& plan) {
 
 }  // namespace
 
-std::string plan_picture(const Plan& plan) {
-  return layer_strip(plan) + token_path(plan) + stage_rows(plan);
-}
-
 std::string plan_page(const ModelCost& model, const Workload& workload, const Plan& plan) {
   return fmt::format(R"(<!doctype html>
 <html lang="en">
@@ -282,8 +278,8 @@ std::string plan_page(const ModelCost& model, const Workload& workload, const Pl
 )",
                      model.name.empty() ? "Plan" : "Plan for " + escaped(model.name), plan_style(),
                      model_size(model), counted(plan.world_size(), "stage"),
-                     finding_tiles(plan) + plan_picture(plan) + unused_nodes(plan) +
-                         model_table(model, workload) + notes(model, plan));
+                     finding_tiles(plan) + layer_strip(plan) + token_path(plan) + stage_rows(plan) +
+                         unused_nodes(plan) + model_table(model, workload) + notes(model, plan));
 }
 
 }  // namespace baton

@@ -11,8 +11,7 @@ namespace baton {
 // A whole HTML document, which loads nothing and has no script. Names in it are only ever text.
 std::string plan_page(const ModelCost& model, const Workload& workload, const Plan& plan);
 
-// For another page to embed: the layers, the path of a token and the stages, and their style sheet.
-std::string plan_picture(const Plan& plan);
+// That document's style sheet.
 std::string_view plan_style();
 
 }  // namespace baton

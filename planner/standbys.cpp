@@ -1,8 +1,9 @@
+#include "planner/standbys.hpp"
+
 #include <tuple>
 
 #include "planner/route_graph.hpp"
 #include "planner/sort_by.hpp"
-#include "planner/spares.hpp"
 
 namespace baton {
 namespace {

@@ -5,7 +5,7 @@
 #include "planner/device_choice.hpp"
 #include "planner/pools.hpp"
 #include "planner/retirement.hpp"
-#include "planner/spares.hpp"
+#include "planner/standbys.hpp"
 
 namespace baton {
 namespace {
@@ -75,7 +75,11 @@ std::variant<Plan, NoFit> Succession::replan(const Plan& before,
   for (const Stage& stage : before.stages) {
     Node& node = rest.nodes[stage.node];
     const bool stands_in = short_handed && node.role == NodeRole::standby && !node.standby_for;
-    if (stands_in) node.role = NodeRole::active;
+    if (!stands_in) continue;
+    node.role = NodeRole::active;
+    // It stays in the decode pool. Only where another is marked so would no phase mean prefill.
+    const bool marks_decode = std::ranges::count(cluster.nodes, Phase::decode, &Node::phase) > 0;
+    node.phase = marks_decode ? Phase::decode : Phase::unset;
   }
   rest = with_standbys_promoted(std::move(rest));
   return plan_for_survivors(rest, with_cuts(caps, available), model, workload, before);
@@ -122,7 +126,8 @@ bool Succession::seat(Plan& plan, std::size_t node, const Availability& availabl
   const Situation situation(present, figures, model, running);
   for (const Stage& stage : plan.stages) {
     const bool is_named = cluster.nodes[node].standby_for == stage.address;
-    if (is_named && add_standby(plan, situation, node, stage)) return true;
+    const bool can_share = stage.share.is_whole() || !cluster.nodes[node].drives_rpc();
+    if (is_named && can_share && add_standby(plan, situation, node, stage)) return true;
   }
   Plan covered = plan;
   std::erase_if(covered.standbys,
@@ -198,7 +203,18 @@ void Succession::learn(std::size_t node, NodeCaps measured) {
   for (std::size_t other = 0; other < measured.links.size(); ++other) {
     if (other != node) set_link(caps, other, node, measured.links[other]);
   }
-  if (cluster.nodes[node].phase == Phase::unset) cluster.nodes[node].phase = measured.phase;
+  // Its phase may move those that have none, whose pins were for their former pool.
+  const std::vector<Phase> before = pools_of(cluster);
+  if (cluster.nodes[node].phase == Phase::unset) {
+    for (const std::size_t member : group_of(cluster, node))
+      cluster.nodes[member].phase = measured.phase;
+  }
+  const std::vector<Phase> after = pools_of(cluster);
+  for (std::size_t other = 0; other < after.size(); ++other) {
+    if (after[other] == before[other]) continue;
+    cluster.nodes[other].layers.reset();
+    if (cluster.policy == Policy::manual) cluster.policy = Policy::automatic;
+  }
   caps[node] = std::move(measured);
 }
 

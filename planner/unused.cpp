@@ -1,8 +1,9 @@
+#include "planner/unused.hpp"
+
 #include <cmath>
 #include <utility>
 
 #include "planner/pins.hpp"
-#include "planner/spares.hpp"
 
 namespace baton {
 namespace {

@@ -100,14 +100,20 @@ DeviceCaps probe_rpc_device(const std::string& name, const ProbeOptions& options
   DeviceCaps caps = measure(device, options, 0);
   if (!caps.unusable.empty()) throw Error("{}: {}", name, caps.unusable);
   caps.description = "ggml RPC server";
-  // The protocol does not name a device. On this machine, its size tells which it is.
-  for (const Device& local : list_devices()) {
-    if (!RpcDevice::parse(name).server.is_loopback() ||
-        local.properties().memory_total != device.properties().memory_total)
-      continue;
-    caps.shares_ram = local.properties().type != GGML_BACKEND_DEVICE_TYPE_GPU;
-    caps.bus_id = local.bus_id();
-    break;
+  // The protocol does not name a device. On this machine its size tells which it is, and among
+  // equals its index, as a server lists the GPUs in ggml's order.
+  const RpcDevice remote = RpcDevice::parse(name);
+  if (!remote.server.is_loopback()) return caps;
+  std::optional<Device> same;
+  for (unsigned gpus = 0; const Device& local : list_devices()) {
+    const bool has_index =
+        local.properties().type != GGML_BACKEND_DEVICE_TYPE_CPU && gpus++ == remote.index;
+    if (local.properties().memory_total == device.properties().memory_total && (has_index || !same))
+      same = local;
+  }
+  if (same) {
+    caps.shares_ram = same->properties().type != GGML_BACKEND_DEVICE_TYPE_GPU;
+    caps.bus_id = same->bus_id();
   }
   return caps;
 }

@@ -6,9 +6,6 @@
 namespace baton {
 namespace {
 
-// Ranks that share a step come within this of each other. Waking a thread costs tens of
-// microseconds, which dozens of operations a token cannot spare.
-constexpr Seconds polling_time{0.003};
 constexpr int sleep_milliseconds = 20;  // between looks at the watch
 
 }  // namespace

@@ -16,9 +16,10 @@ class DeviceLibrary {
   // The same in every process that sees this GPU, and for no other. Throws Error.
   virtual std::string identity(int device) const = 0;
 
-  // Every rank of `host` calls this at once. The result must not outlive `watch`.
+  // Every rank of `host` calls this at once. The result must not outlive `watch`. Unless this or a
+  // later group `may_cross_machines`, the library listens on loopback only.
   virtual std::unique_ptr<DeviceCollectives> join(int device, Collectives& host, GroupWatch& watch,
-                                                  bool crosses_machines) const = 0;
+                                                  bool may_cross_machines) const = 0;
 };
 
 // In the library baton::nccl, which is built where CUDA's toolkit and NCCL are found.

@@ -12,6 +12,10 @@
 
 namespace baton {
 
+// How long a rank polls before it sleeps. Ranks that share a step come within this of each other.
+// Waking a thread costs tens of microseconds, which dozens of operations a token cannot spare.
+inline constexpr Seconds polling_time{0.003};
+
 // Decides when a group's operations must give up. The first failure stands for good. Thread-safe.
 class GroupWatch {
  public:

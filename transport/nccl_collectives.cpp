@@ -14,7 +14,6 @@
 namespace baton {
 namespace {
 
-constexpr Seconds polling_time{0.003};
 constexpr Seconds nap{0.0002};
 
 ncclDataType_t nccl_type(Scalar type) {
@@ -227,11 +226,11 @@ class NcclLibrary final : public DeviceLibrary {
   }
 
   std::unique_ptr<DeviceCollectives> join(int device, Collectives& host, GroupWatch& watch,
-                                          bool crosses_machines) const override {
+                                          bool may_cross_machines) const override {
     // NCCL listens for its peers even within a machine. It reads this once, at its first use.
     static std::once_flag first_use;
     std::call_once(first_use, [&] {
-      if (!crosses_machines) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+      if (!may_cross_machines) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
     });
     return std::make_unique<NcclCollectives>(device, host, watch);
   }

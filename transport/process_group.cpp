@@ -157,7 +157,7 @@ void ProcessGroup::join_devices() {
   }
   if (!offer || (crosses_machines && !std::ranges::all_of(all, &Record::may_cross_machines)))
     return;
-  device_ = library->join(offer->device, *host_, watch_, crosses_machines);
+  device_ = library->join(offer->device, *host_, watch_, offer->may_cross_machines);
 }
 
 std::unique_ptr<ProcessGroup> ProcessGroup::split(int colour, int key) {

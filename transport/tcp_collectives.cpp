@@ -8,7 +8,7 @@ namespace baton {
 namespace {
 
 // What a rank may send in all, in one round, before a ring's extra rounds cost less.
-constexpr std::size_t most_direct_bytes = 256 << 10;
+constexpr std::size_t most_direct_bytes = 256 << 10;  // planner/links.cpp prices by the same
 
 // Of a part, in one step of the ring: it is still in cache when it is reduced and sent on.
 constexpr std::size_t segment_bytes = 512 << 10;

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/file.hpp"
-#include "runtime/import/progress.hpp"
+#include "base/progress.hpp"
 
 namespace baton {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/progress.hpp"
 #include "planner/tensor_index.hpp"
-#include "runtime/import/progress.hpp"
 
 namespace baton {
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/progress.hpp"
 #include "base/units.hpp"
 #include "runtime/import/download_error.hpp"
 #include "runtime/import/import_checkpoint.hpp"
-#include "runtime/import/progress.hpp"
 
 namespace baton {
 

@@ -38,4 +38,5 @@ baton_library(model
   weight_group.cpp
   weight_reader.cpp
   weights.cpp)
-target_link_libraries(baton_model PUBLIC baton::probe PRIVATE baton::import PkgConfig::xxhash)
+target_link_libraries(baton_model PUBLIC baton::probe baton::transport
+                      PRIVATE baton::import PkgConfig::xxhash)

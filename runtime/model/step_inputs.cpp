@@ -123,6 +123,11 @@ void fill_pools(const PoolInputs& pools, const Batch& batch) {
   set(pools.rows, rows);
 }
 
+OwnInputs expert_inputs(ggml_context& context, const Hyperparameters& model, std::int32_t absent) {
+  return {model.own_experts, input(context, GGML_TYPE_I32, 1, model.routing.experts),
+          input(context, GGML_TYPE_F32, 1, model.routing.experts), absent};
+}
+
 void fill_own(const OwnInputs& inputs, std::span<const std::int32_t> numbers) {
   std::vector<std::int32_t> places;
   std::vector<float> gains;
@@ -155,8 +160,8 @@ StepInputs::StepInputs(ggml_context& context, const StepShape& shape, const Hype
       output_rows(input(context, GGML_TYPE_I32, shape.outputs)),
       own_tokens{model.own_tokens, input(context, GGML_TYPE_I32, shape.tokens),
                  input(context, GGML_TYPE_F32, 1, shape.tokens), 0},
-      own_experts{model.own_experts, input(context, GGML_TYPE_I32, 1, model.routing.experts),
-                  input(context, GGML_TYPE_F32, 1, model.routing.experts), -1} {
+      own_experts(expert_inputs(context, model, -1)),
+      own_experts_or_first(expert_inputs(context, model, 0)) {
   const Workload& workload = block.workload;
   for (const CacheShape& layer :
        std::span(model.caches).subspan(block.layers.begin, block.layers.size())) {
@@ -187,10 +192,11 @@ void StepInputs::fill(const Batch& batch, std::span<const float> hidden_rows) co
   set(ring_rows, ring_row_of);
   set(output_rows, wanted);
   if (own_tokens.places->buffer != nullptr) fill_own(own_tokens, batch.tokens);
-  if (own_experts.places->buffer != nullptr) {
-    std::vector<std::int32_t> experts(own_experts.places->ne[1]);
+  for (const OwnInputs* own : {&own_experts, &own_experts_or_first}) {
+    if (own->places->buffer == nullptr) continue;
+    std::vector<std::int32_t> experts(own->places->ne[1]);
     std::iota(experts.begin(), experts.end(), 0);
-    fill_own(own_experts, experts);
+    fill_own(*own, experts);
   }
   for (const auto& [window, cache] : caches) fill_cache(cache, window, batch);
   for (const auto& [size, each] : pools) fill_pools(each, batch);

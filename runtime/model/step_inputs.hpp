@@ -71,10 +71,11 @@ struct StepInputs {
   ggml_tensor* tokens;
   ggml_tensor* hidden;
   ggml_tensor* positions;
-  ggml_tensor* ring_rows;    // for each sequence, as RecurrentState::run() takes them
-  ggml_tensor* output_rows;  // which tokens reach the head
-  OwnInputs own_tokens;      // for the batch's tokens
-  OwnInputs own_experts;     // for all experts
+  ggml_tensor* ring_rows;          // for each sequence, as RecurrentState::run() takes them
+  ggml_tensor* output_rows;        // which tokens reach the head
+  OwnInputs own_tokens;            // for the batch's tokens
+  OwnInputs own_experts;           // for all experts; another's has place -1
+  OwnInputs own_experts_or_first;  // likewise, with place 0
   std::map<std::int64_t, CacheInputs> caches;  // by CacheShape::window
   std::map<std::int64_t, PoolInputs> pools;    // by CacheShape::pool_size
 };

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "base/file.hpp"
-#include "runtime/import/progress.hpp"
+#include "base/progress.hpp"
 #include "runtime/model/tensor_slice.hpp"
 
 namespace baton {

@@ -3,7 +3,7 @@
 #include <stop_token>
 #include <vector>
 
-#include "runtime/import/progress.hpp"
+#include "base/progress.hpp"
 #include "runtime/model/weight_group.hpp"
 
 namespace baton {

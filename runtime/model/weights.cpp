@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "planner/blocks.hpp"
 #include "planner/requantise.hpp"
 #include "runtime/model/weight_reader.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 // Experts have their own, as one block may hold them where another pages them.
 std::string part_of(const std::string& name) {
   constexpr std::string_view layer_prefix = "blk.";
-  if (!name.starts_with(layer_prefix) || name.find("_exps.") != name.npos) return name;
+  if (!name.starts_with(layer_prefix) || is_of_routed_experts(name)) return name;
   return name.substr(0, name.find('.', layer_prefix.size()));
 }
 

@@ -6,7 +6,7 @@
 #include <stop_token>
 #include <string>
 
-#include "runtime/import/progress.hpp"
+#include "base/progress.hpp"
 #include "runtime/model/weight_group.hpp"
 
 namespace baton {

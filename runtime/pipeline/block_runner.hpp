@@ -7,14 +7,21 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
+#include "base/progress.hpp"
 #include "planner/layer_range.hpp"
 #include "planner/share.hpp"
 #include "planner/workload.hpp"
-#include "runtime/import/progress.hpp"
 #include "runtime/text/token.hpp"
 #include "transport/collectives.hpp"
 
 namespace baton {
+
+// A block's device has gone, through no fault of the call that found it out.
+class DeviceLost : public Error {
+ public:
+  using Error::Error;
+};
 
 // Consecutive tokens of one sequence. A run replaces whatever the slot held from `position` on, so
 // rolling a sequence back, or starting a new one in its slot, takes no other message.

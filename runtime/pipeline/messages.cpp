@@ -59,7 +59,6 @@ BATON_JSON_RECORD(Failure, cause, message, block)
 namespace {
 
 constexpr Bytes max_control_bytes = 4 * megabyte;
-constexpr int max_threads = 512;
 constexpr int max_kernels = 256;
 constexpr double max_probe_seconds = 60;
 

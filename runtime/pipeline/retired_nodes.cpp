@@ -15,12 +15,12 @@ std::string real_path(const std::filesystem::path& file) {
   return std::filesystem::weakly_canonical(std::filesystem::absolute(file)).string();
 }
 
-}  // namespace
-
 std::filesystem::path retirements_file(const std::filesystem::path& cluster_file) {
   const std::string path = real_path(cluster_file);
   return state_dir() / fmt::format("retired-{:016x}.json", XXH64(path.data(), path.size(), 0));
 }
+
+}  // namespace
 
 std::vector<Address> read_retirements(const std::filesystem::path& cluster_file) {
   const std::filesystem::path file = retirements_file(cluster_file);

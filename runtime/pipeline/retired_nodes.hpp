@@ -7,8 +7,6 @@
 
 namespace baton {
 
-std::filesystem::path retirements_file(const std::filesystem::path& cluster_file);
-
 // Throws InputError for a damaged file, which is left as it is.
 std::vector<Address> read_retirements(const std::filesystem::path& cluster_file);
 

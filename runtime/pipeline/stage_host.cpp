@@ -328,6 +328,8 @@ void StageHost::on_link_frame(Ticket link, const Frame& frame) {
     try {
       message = decode(frame);
       if (!std::holds_alternative<Step>(message)) return take_from_peer(link, std::move(message));
+    } catch (const DeviceLost&) {
+      throw;
     } catch (const Error& error) {
       return on_link_lost(link, error.what());
     }

@@ -20,6 +20,8 @@ using nlohmann::json;
 constexpr Seconds time_to_start{30};
 constexpr Seconds look_interval{0.1};
 constexpr Seconds most_probe_silence{120};
+constexpr Seconds most_copy_delay{10};  // which covers a recurrent state
+constexpr double slowest_bytes_per_second = 1e6;
 
 DriverCall packed(std::string what, const Message& message) {
   Frame frame = encode(message);
@@ -81,7 +83,7 @@ class DriverProcess {
  private:
   [[noreturn]] void fail(std::string_view how) {
     process_.reset();
-    throw Error("the RPC server of {} {}", name_, how);
+    throw DeviceLost("the RPC server of {} {}", name_, how);
   }
 
   std::string name_;
@@ -123,6 +125,7 @@ class DrivenBlock final : public BlockRunner {
                                             .draws = std::vector<Draw>(batch.runs.size()),
                                             .hidden = {hidden.begin(), hidden.end()}}));
     paging_ = {done.fields.at(0), done.fields.at(1), done.fields.at(2)};
+    may_be_computing_ = done.bytes.empty();
     values_.resize(done.bytes.size() / sizeof(float));
     std::ranges::copy(done.bytes, std::as_writable_bytes(std::span(values_)).begin());
     return values_;
@@ -132,10 +135,10 @@ class DrivenBlock final : public BlockRunner {
     driver_->ask({"copy_prefix", {copy.from, copy.to, copy.count}});
   }
   std::vector<std::byte> save_cache(const CacheSpan& span) override {
-    return driver_->ask({"save_cache", fields_of(span)}).bytes;
+    return copy_cache({"save_cache", fields_of(span)}, span);
   }
   void restore_cache(const CacheSpan& span, std::span<const std::byte> bytes) override {
-    driver_->ask({"restore_cache", fields_of(span), {bytes.begin(), bytes.end()}});
+    copy_cache({"restore_cache", fields_of(span), {bytes.begin(), bytes.end()}}, span);
   }
   std::optional<std::vector<int>> checkpoints(int slot) const override {
     const json positions = driver_->ask({"checkpoints", slot}).fields;
@@ -147,6 +150,17 @@ class DrivenBlock final : public BlockRunner {
   PagingCounts paging() const override { return paging_; }
 
  private:
+  // The coordinator times only steps closely. After one that returned nothing the server may still
+  // be computing, for any time.
+  std::vector<std::byte> copy_cache(const DriverCall& call, const CacheSpan& span) {
+    const double bytes =
+        std::max(1.0 * call.bytes.size(), 1.0 * token_bytes_ * (span.end - span.begin));
+    const Seconds limit = may_be_computing_
+                              ? Seconds::max()
+                              : most_copy_delay + Seconds(bytes / slowest_bytes_per_second);
+    return driver_->ask(call, {}, {}, limit).bytes;
+  }
+
   DriverCall opening() const {
     const TensorIndex& index = source_->index();
     DriverCall call =
@@ -178,6 +192,7 @@ class DrivenBlock final : public BlockRunner {
   Bytes token_bytes_ = 0;
   std::vector<std::int64_t> units_;  // by layer
   PagingCounts paging_;
+  bool may_be_computing_ = false;
   std::vector<float> values_;
 };
 

@@ -7,5 +7,5 @@ baton_library(text added_tokens.cpp byte_level_bpe.cpp pre_tokenizer.cpp samplin
               jinja/lexer.cpp jinja/limits.cpp jinja/methods.cpp jinja/operators.cpp
               jinja/parser.cpp jinja/predicates.cpp jinja/printing.cpp jinja/template.cpp
               jinja/text.cpp jinja/value.cpp)
-target_link_libraries(baton_text PUBLIC baton::base nlohmann_json::nlohmann_json
+target_link_libraries(baton_text PUBLIC baton::planner nlohmann_json::nlohmann_json
                       PRIVATE PkgConfig::pcre2)

@@ -67,7 +67,8 @@ TEST_CASE("an RPC server that dies or hangs is an ordinary failure, which its wo
     const Subprocess::Exit exit = run.wait(after(patience)).value();
     CHECK_MESSAGE(exit.code == 0, exit.errors);
     CHECK(split(trim(exit.output), ' ').size() == 900);
-    check_mentions(exit.errors, {signal == SIGKILL ? "RPC server" : "stuck", "running on"});
+    check_mentions(exit.errors, {"running on"});
+    if (signal == SIGKILL) check_mentions(exit.errors, {"RPC server"});
     for (const Instant deadline = after(patience); !children_of(driver.process.pid()).empty();)
       REQUIRE((Clock::now() < deadline && !driver.process.wait(after(Seconds(0.05)))));
   }

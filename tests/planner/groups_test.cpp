@@ -175,6 +175,42 @@ TEST_CASE("a pool that cannot run leaves both phases to the rest, until its node
   CHECK_FALSE(succession.staff_prefill(plan, {{true, true, true}}));
 }
 
+TEST_CASE("a latecomer's phase may move a pinned node to the other pool, which frees its pin") {
+  using enum Phase;
+  Scenario s = with_phases(nodes_on(slow, {{20, 1}, {20, 1}, {20, 1}}), {decode});
+  s.cluster.nodes[0].layers = s.cluster.nodes[1].layers = {0, 12};
+  Succession succession{s.cluster, s.caps, s.model, s.cluster.workload};
+  auto plan = std::get<Plan>(succession.replan({}, {{true, true, false}}));
+  REQUIRE(prefill_cuts(plan) == "n1=0:12");
+
+  s.caps[2].phase = prefill;
+  succession.learn(2, s.caps[2]);
+  CHECK(succession.staff_prefill(plan, {{true, true, true}}));
+  CHECK((cuts(plan) == "n0=0:12" && prefill_cuts(plan) == "n2=0:12"));
+}
+
+TEST_CASE("a standby that has taken over stays in the decode pool") {
+  using enum Phase;
+  Scenario s = with_phases(nodes_on(slow, {{20, 1}, {9, 1}, {9, 1}}), {unset, decode, decode});
+  s.add_standby(20, 1);
+  const Succession succession{s.cluster, s.caps, s.model, s.cluster.workload};
+  Plan before = s.planned();
+  before.stages[0].node = 3;
+  const auto plan = std::get<Plan>(succession.replan(before, {{true, false, false, true}}));
+  CHECK((cuts(plan) == "n3=0:12" && prefill_cuts(plan) == "n0=0:12"));
+}
+
+TEST_CASE("GPUs that NCCL may join keep memory free for it") {
+  Scenario s;
+  for (const char* name : {"cuda:0", "cuda:1"}) {
+    s.add(20).device = name;
+    s.caps.back().devices.emplace_back(gpu(8)).name = name;
+  }
+  CHECK(hosts_of(s.cluster, s.caps)[0].gpus[0].budget == 8 * gigabyte);
+  s.cluster.nccl_between_machines = true;
+  CHECK(hosts_of(s.cluster, s.caps)[0].gpus[0].budget < 8 * gigabyte);
+}
+
 TEST_CASE("one card is counted once, whichever back ends and nodes reach it") {
   Scenario s;
   for (const char* devices : {"cuda:0+vulkan:0+cpu", "vulkan:0+cpu"}) {

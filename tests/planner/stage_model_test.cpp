@@ -187,8 +187,9 @@ TEST_CASE("workers on one machine divide only the GPUs that they both use") {
     }
     return gigabytes;
   };
-  CHECK(budgets("cuda:0", "cuda:1") == std::vector<Bytes>{8, 6});
-  CHECK(budgets("", "cuda:0") == std::vector<Bytes>{6, 8});
+  // Less what NCCL needs, and rounded down.
+  CHECK(budgets("cuda:0", "cuda:1") == std::vector<Bytes>{7, 5});
+  CHECK(budgets("", "cuda:0") == std::vector<Bytes>{5, 7});
   CHECK(budgets("", "") == std::vector<Bytes>{4, 3, 4, 3});
 }
 

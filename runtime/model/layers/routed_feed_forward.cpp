@@ -103,6 +103,23 @@ ExpertNetwork network_of(LayerBuilder& b, const FeedForwardStyle& style) {
   return network;
 }
 
+// ggml's CUDA back end takes neither a place of -1 nor one place twice for a token. So each choice
+// goes as a token of its own, and the first expert stands in for those of other members.
+Tensor apply_singly(ggml_context* context, const ExpertNetwork& network, Tensor x, Tensor experts,
+                    Tensor places) {
+  const std::int64_t width = x->ne[0];
+  const std::int64_t used = places->ne[0];
+  const std::int64_t tokens = x->ne[1];
+  const auto in_rows = [&](Tensor all, std::int64_t length) {
+    return ggml_reshape_2d(context, all, length, used * tokens);
+  };
+  Tensor copies = ggml_repeat_4d(context, ggml_reshape_3d(context, x, width, 1, tokens), width,
+                                 used, tokens, 1);
+  Tensor each =
+      network.apply(context, in_rows(copies, width), in_rows(experts, 1), in_rows(places, 1));
+  return ggml_reshape_3d(context, each, width, used, tokens);
+}
+
 }  // namespace
 
 void configure_gate(Hyperparameters& model, Routing::Gate usual) {
@@ -142,20 +159,25 @@ Tensor mix_experts(LayerBuilder& b, Tensor x, const ExpertChoice& choice,
                    const FeedForwardStyle& style) {
   ggml_context* context = b.context();
   const ExpertNetwork network = network_of(b, style);
-  const auto mix = [&](Tensor places, Tensor weights) {
-    PagedExperts* pager = b.place().pager;
-    Tensor each = pager != nullptr ? pager->apply(context, b.layer(), network, x, places)
-                                   : network.apply(context, x, choice.experts, places);
-    return mix_node(context, network.kernels, each, weights);
+  PagedExperts* pager = b.place().pager;
+  const auto apply = [&](Tensor places) {
+    return pager != nullptr ? pager->apply(context, b.layer(), network, x, places)
+                            : network.apply(context, x, choice.experts, places);
   };
-  if (!b.is_divided("ffn_down_exps")) return mix(choice.experts, choice.weights);
+  if (!b.is_divided("ffn_down_exps"))
+    return mix_node(context, network.kernels, apply(choice.experts), choice.weights);
 
   Tensor listed = ggml_cont_1d(context, choice.experts, ggml_nelements(choice.experts));
   const auto of_each = [&](Tensor by_expert) {
     return ggml_reshape(context, ggml_get_rows(context, by_expert, listed), choice.weights);
   };
-  const OwnInputs& own = b.parts().inputs.own_experts;
-  return b.summed(mix(of_each(own.places), ggml_mul(context, choice.weights, of_each(own.gains))));
+  const StepInputs& inputs = b.parts().inputs;
+  const bool can_skip = pager != nullptr || network.kernels != nullptr;
+  const OwnInputs& own = can_skip ? inputs.own_experts : inputs.own_experts_or_first;
+  Tensor places = of_each(own.places);
+  Tensor each = can_skip ? apply(places) : apply_singly(context, network, x, listed, places);
+  Tensor weights = ggml_mul(context, choice.weights, of_each(own.gains));
+  return b.summed(mix_node(context, network.kernels, each, weights));
 }
 
 Tensor feed_forward(LayerBuilder& b, Tensor x, const FeedForwardStyle& style) {

@@ -1,7 +1,5 @@
 #pragma once
 
-// What becomes of the nodes that get no stage.
-
 #include "planner/objective.hpp"
 
 namespace baton {
@@ -11,8 +9,5 @@ bool add_standby(Plan& plan, const Situation& situation, std::size_t node, const
 
 // Gives each standby the stage it names, or else the one that is costliest to lose.
 void add_standbys(Plan& plan, const Scorer& scorer);
-
-// Lists every other node, with the reason that it has no stage.
-void add_unused(Plan& plan, const Scorer& scorer);
 
 }  // namespace baton
