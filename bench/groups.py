@@ -35,14 +35,15 @@ def layouts(workers: list[str], layers: int) -> dict[str, list[Table]]:
     }
 
 
+def own_rate(baton: Baton, model: Path, load: Load, nodes: list[Table]) -> float:
+    return load.own_rate(baton, baton.cluster(model, nodes))
+
+
 def own_tasks(
     baton: Baton, model: Path, workers: list[str], load: Load
 ) -> dict[str, Callable[[], float]]:
-    def rate(nodes: list[Table]) -> float:
-        return load.own_rate(baton, baton.cluster(model, nodes))
-
     found = layouts(workers, baton.layer_count(model))
-    return {name: partial(rate, nodes) for name, nodes in found.items()}
+    return {name: partial(own_rate, baton, model, load, nodes) for name, nodes in found.items()}
 
 
 def beside_peer(baton: Baton, options: argparse.Namespace, workers: list[str]) -> None:
@@ -57,6 +58,8 @@ def beside_peer(baton: Baton, options: argparse.Namespace, workers: list[str]) -
         words = ["--rpc", ",".join(servers), "-ngl", 99, "-fa", "on", "-t", 1, "-sm", "tensor"]
         for name, load in MEASUREMENTS.items():
             tasks = own_tasks(baton, options.model, workers, load)
+            # The most that the two cores could do: one process, with nothing to exchange.
+            tasks["two threads"] = partial(own_rate, baton, options.model, load, [{}])
             for batch in options.peer_batches if load.gen == 0 else options.peer_batches[:1]:
                 tasks[f"llama.cpp -ub {batch}"] = partial(
                     load.peer_rate, options.llama, options.model, *words, "-ub", batch

@@ -11,6 +11,8 @@ namespace {
 // Measured with bench/worker_memory.py.
 constexpr Bytes process_bytes = 23 * megabyte;  // libraries, TLS and the model's index
 constexpr Bytes thread_bytes = 900'000;         // a kernel's tiles, and a stack
+constexpr Bytes kept_free_bytes =
+    6 * megabyte;  // by the computing thread's heap, and the network's
 
 Bytes step_tokens(const Workload& workload) {
   return std::min<Bytes>(workload.micro_batch, Bytes{1} * workload.context * workload.streams);
@@ -28,7 +30,8 @@ Bytes transit_bytes(const ModelCost& model, const Workload& workload) {
   const Bytes waiting =
       std::min<Bytes>(Bytes{1} * (workload.most_stages + 1) * workload.micro_batch,
                       Bytes{1} * workload.context * workload.streams);
-  return (waiting + copies_in_hand * step_tokens(workload)) * model.hop_width * sizeof(float);
+  return kept_free_bytes +
+         (waiting + copies_in_hand * step_tokens(workload)) * model.hop_width * sizeof(float);
 }
 
 // A gated feed-forward network holds its gate, its up projection and their product at once, and a
@@ -93,7 +96,8 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
   // Each thread ranks one token's scores at a time.
   const Bytes each_thread = thread_bytes + scores_per_token(model, workload) * sizeof(int);
 
-  return {.process = process_bytes + threads * each_thread + transit_bytes(model, workload),
+  return {.process = process_bytes + kept_free_bytes + threads * each_thread +
+                     transit_bytes(model, workload),
           .activations = activation_bytes(model, tokens) + mask_bytes(model, workload) + cache_work,
           // The graph's output and the sampler's copy of it.
           .logits = 2 * workload.logit_rows * model.vocabulary * sizeof(float),

@@ -112,6 +112,11 @@ Bytes resident_bytes() { return number_in("/proc/self/status", "VmRSS:").value_o
 
 void return_free_memory() { malloc_trim(0); }
 
-void return_large_blocks_at_once() { mallopt(M_MMAP_THRESHOLD, 256 << 10); }
+// Pieces of cache are smaller than these. To map each one afresh would cost more than to decrypt
+// it.
+void return_large_blocks_at_once() {
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 6 << 20);
+}
 
 }  // namespace baton
