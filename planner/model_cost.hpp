@@ -87,7 +87,7 @@ struct ModelCost {
 
 // Throws InputError if the index has no layers, lacks one, or hides the size of a cache.
 // With `rung`, it is priced as converted to that.
-ModelCost price_model(const TensorIndex& index, const Cluster& cluster,
+ModelCost price_model(const TensorIndex& stored, const Cluster& cluster,
                       std::optional<TensorType> rung = std::nullopt);
 
 // What one member of a group holds and computes.

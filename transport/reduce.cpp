@@ -11,7 +11,8 @@ template <typename T>
 void combine(const std::byte* left, const std::byte* right, std::span<std::byte> result,
              auto operation) {
   const auto* first = reinterpret_cast<const T*>(left);
-  std::transform(first, first + result.size() / sizeof(T), reinterpret_cast<const T*>(right),
+  const auto* last = reinterpret_cast<const T*>(left + result.size());
+  std::transform(first, last, reinterpret_cast<const T*>(right),
                  reinterpret_cast<T*>(result.data()), operation);
 }
 

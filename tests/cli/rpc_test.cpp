@@ -1,4 +1,4 @@
-#include <future>
+#include <thread>
 
 #include "base/text.hpp"
 #include "probe/rpc_server.hpp"
@@ -77,7 +77,7 @@ TEST_CASE("an RPC server that dies or hangs is an ordinary failure, which its wo
 TEST_CASE("a server of another version, a silent one and a missing one are refused by name") {
   const RawListener server;
   const auto answering = [&](std::string_view answer) {
-    const auto served = std::async(std::launch::async, [&] {
+    const std::jthread serving([&] {
       const Descriptor client = server.accept();
       std::array<char, 64> request{};
       ::recv(client.get(), request.data(), request.size(), 0);

@@ -13,7 +13,7 @@ namespace baton::testing {
 // Workers in this process, reached over loopback.
 struct LocalCluster {
   explicit LocalCluster(int size, WorkerOptions options = {}, NetworkOptions timing = {})
-      : network(ClusterKey::generate(), timing) {
+      : network(ClusterKey::generate(), std::move(timing)) {
     options.threads = 1;
     for (int i = 0; i < size; ++i) {
       cluster.nodes.push_back(

@@ -11,7 +11,7 @@ inline constexpr Seconds patience{20};
 struct Server {
   explicit Server(const ClusterKey& key, NetworkOptions options = {},
                   const char* address = "127.0.0.1:0")
-      : network(key, options),
+      : network(key, std::move(options)),
         listener(network, Address::parse_listen(address),
                  {[this](Connection client) { clients.push(std::move(client)); },
                   [this](const LinkError& error) { refusals.push(error.what()); }}) {}
