@@ -7,6 +7,14 @@ function(baton_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
                          -Wno-missing-field-initializers $<$<BOOL:${BATON_WERROR}>:-Werror>
                          $<$<CONFIG:Release>:-O2>)
+  if(CMAKE_UNITY_BUILD) # GCC then takes each source for a header
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endfunction()
+
+# baton_compile_apart(SOURCE...) is for those whose private names would clash in a unity build.
+function(baton_compile_apart)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # baton_library(NAME SOURCE...) adds baton_NAME, which users link as baton::NAME.

@@ -19,3 +19,4 @@ target_link_libraries(baton_planner PUBLIC baton::base
 # Their inner loops are worth vectorising.
 set_source_files_properties(route_graph.cpp route_prices.cpp PROPERTIES COMPILE_OPTIONS
                             $<$<CONFIG:Release>:-O3>)
+baton_compile_apart(glm_flash_index.cpp toml_section.cpp)

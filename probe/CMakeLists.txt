@@ -5,3 +5,4 @@ target_link_libraries(baton_probe PUBLIC baton::kernels baton::planner PRIVATE $
 if(GGML_BACKEND_DIR)
   target_compile_definitions(baton_probe PRIVATE BATON_GGML_BACKEND_DIR="${GGML_BACKEND_DIR}")
 endif()
+baton_compile_apart(device_links.cpp)

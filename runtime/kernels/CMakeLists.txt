@@ -19,6 +19,7 @@ foreach(set IN LISTS instruction_sets)
   add_library(baton_simd_${set} OBJECT simd/attention.cpp simd/block_products.cpp
               simd/delta_head.cpp simd/float_products.cpp simd/kernel_set.cpp simd/rows.cpp)
   baton_compile_options(baton_simd_${set})
+  set_target_properties(baton_simd_${set} PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(baton_simd_${set} PRIVATE baton::base ggml::ggml)
   target_include_directories(baton_simd_${set} SYSTEM PRIVATE ${BATON_HIGHWAY_INCLUDE_DIRS})
   target_compile_definitions(baton_simd_${set} PRIVATE HWY_COMPILE_ONLY_STATIC

@@ -40,3 +40,5 @@ baton_library(model
   weights.cpp)
 target_link_libraries(baton_model PUBLIC baton::probe baton::transport
                       PRIVATE baton::import PkgConfig::xxhash)
+file(GLOB architectures architectures/*.cpp)
+baton_compile_apart(${architectures} layers/hyper_connections.cpp)

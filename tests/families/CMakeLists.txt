@@ -16,3 +16,4 @@ target_compile_definitions(test_families PRIVATE ORACLE_FOLDER="${CMAKE_CURRENT_
 # A GPU has none of baton's kernels, and shares experts out in another way.
 add_test(NAME groups_on_ggml COMMAND test_families "-tc=each family gives the logits of one node*")
 set_tests_properties(groups_on_ggml PROPERTIES ENVIRONMENT BATON_KERNELS=ggml)
+baton_compile_apart(${recipes} compressed_test.cpp families_test.cpp sameness_test.cpp)

@@ -3,6 +3,7 @@
 // A small model of each architecture, with weights of unit scale, so that every part of it shows in
 // the logits. Every family goes through all of families_test.cpp and bench/check_logits.py.
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -61,6 +62,10 @@ struct Family {
 };
 
 const std::vector<Family>& families();
+
+inline Recipe recipe_of(std::string_view family, std::string_view type = "F32") {
+  return std::ranges::find(families(), family, &Family::name)->recipe(TensorType::parse(type));
+}
 
 // Three windows long, for a family that has one.
 std::vector<Token> family_prompt(int length = 120);

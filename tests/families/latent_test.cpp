@@ -3,13 +3,6 @@
 #include "tests/support/mentions.hpp"
 
 namespace baton::testing {
-namespace {
-
-Recipe recipe_of(std::string_view family, std::string_view type = "F32") {
-  return std::ranges::find(families(), family, &Family::name)->recipe(TensorType::parse(type));
-}
-
-}  // namespace
 
 TEST_CASE("a setting that is damaged or not implemented is refused by name") {
   using Counts = std::vector<std::int64_t>;

@@ -9,10 +9,6 @@ namespace {
 constexpr int window = 24;
 const BlockSpec usual{.workload = small_steps};
 
-Recipe recipe_of(std::string_view family) {
-  return std::ranges::find(families(), family, &Family::name)->recipe(TensorType::parse("F16"));
-}
-
 // Random runs, some of which start where they may not, against a ring that labels its rows.
 void check_ring_against_labels(std::mt19937& random, int rows) {
   RingContents ring(window, rows);
@@ -42,7 +38,7 @@ TEST_CASE("a ring lets a run start exactly where its whole window is still there
 }
 
 TEST_CASE("a ring that has gone round twice gives the logits of one that has room for all") {
-  const FamilyFile file(recipe_of("gemma4-dense"));
+  const FamilyFile file(recipe_of("gemma4-dense", "F16"));
   const std::vector<Token> tokens = seeded_tokens(230);
   BlockSpec roomy = usual;
   roomy.workload.micro_batch = roomy.workload.context;
@@ -64,7 +60,7 @@ TEST_CASE("a ring that has gone round twice gives the logits of one that has roo
 }
 
 TEST_CASE("a run after a skipped step is finite, is no checkpoint, and can be taken back") {
-  const FamilyFile file(recipe_of("gpt-oss"));
+  const FamilyFile file(recipe_of("gpt-oss", "F16"));
   const std::vector<Token> tokens = family_prompt();
   Stages stages(file.source, {}, usual);
   Stages undisturbed(file.source, {}, usual);
@@ -76,7 +72,7 @@ TEST_CASE("a run after a skipped step is finite, is no checkpoint, and can be ta
 }
 
 TEST_CASE("bytes that are no whole number of a span's positions are refused") {
-  const FamilyFile file(recipe_of("gemma4-shared"));
+  const FamilyFile file(recipe_of("gemma4-shared", "F16"));
   ModelRunner runner(file.source, {.layers = {0, 5}, .workload = small_steps});
   for (const auto& [layer, bytes] : {std::pair(0, 100), {0, 3 * 256}, {2, 256}, {4, 256}}) {
     check_refuses<Error>(
@@ -85,12 +81,12 @@ TEST_CASE("bytes that are no whole number of a span's positions are refused") {
 }
 
 TEST_CASE("a stage cannot begin between a cache and a layer that reads it") {
-  const FamilyFile file(recipe_of("gemma4-shared"));
+  const FamilyFile file(recipe_of("gemma4-shared", "F16"));
   check_refuses([&] { Stages(file.source, {2}, usual); }, {"layer 3", "layer 1", "cut"});
 }
 
 TEST_CASE("per-layer embeddings cross a cut at the width that the planner prices") {
-  const FamilyFile file(recipe_of("gemma4-shared"));
+  const FamilyFile file(recipe_of("gemma4-shared", "F16"));
   Stages stages(file.source, {1}, usual);
   const std::span<const float> hop = stages.runners.front().forward({{{0, 0, 1, 1}}, {5}}, {});
   CHECK(std::ssize(hop) == price_model(file.source.index(), {}).hop_width);
@@ -98,7 +94,7 @@ TEST_CASE("per-layer embeddings cross a cut at the width that the planner prices
 
 TEST_CASE("without a stated cap, Gemma 4's logits are capped at 30 and Gemma 3's are not") {
   const auto logits = [](const char* family, std::optional<double> cap) {
-    Recipe recipe = recipe_of(family);
+    Recipe recipe = recipe_of(family, "F16");
     std::erase_if(recipe.index.metadata.values,
                   [](const auto& entry) { return entry.first.ends_with("softcapping"); });
     if (cap) recipe.set("final_logit_softcapping", Metadata::Value(*cap));
@@ -112,7 +108,7 @@ TEST_CASE("without a stated cap, Gemma 4's logits are capped at 30 and Gemma 3's
 TEST_CASE("settings of windows and shared caches that cannot be run are refused by name") {
   const auto check_refused = [](const char* family, const char* key, const Metadata::Value& value,
                                 std::string_view words) {
-    Recipe recipe = recipe_of(family);
+    Recipe recipe = recipe_of(family, "F16");
     recipe.set(key, value);
     check_refuses([&] { check_model(FamilyFile(recipe).source, small_steps); }, {words});
   };

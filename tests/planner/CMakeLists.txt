@@ -6,3 +6,4 @@ baton_test(planner
   LIBRARIES baton::planner ggml::ggml nlohmann_json::nlohmann_json)
 target_compile_definitions(test_planner PRIVATE
                            BATON_EXAMPLE_CLUSTER="${PROJECT_SOURCE_DIR}/cluster.toml.example")
+baton_compile_apart(manifest_test.cpp)
