@@ -114,7 +114,7 @@ std::vector<std::byte> convert(std::span<const float> values, ggml_type type, st
                         importance);
   };
 
-  const std::int64_t cores = std::thread::hardware_concurrency();
+  static const std::int64_t cores = std::thread::hardware_concurrency();  // it reads a file
   const std::int64_t parts = std::max<std::int64_t>(
       1, std::min({cores, rows, std::ssize(values) / least_values_per_thread}));
   std::vector<std::jthread> threads;

@@ -35,11 +35,11 @@ constexpr bool is_sanitized = true;  // which takes memory of its own
 constexpr bool is_sanitized = false;
 #endif
 
-constexpr Bytes cap = 56 * megabyte;
+constexpr Bytes cap = 68 * megabyte;
 const std::string capped = fmt::format("max_ram_gb = {}\n", 1.0 * cap / gigabyte);
 
 const SeededFile& large_mixture() {
-  static const SeededFile file({.layers = 2, .kv_heads = 1, .context = 8192}, with_experts(110));
+  static const SeededFile file({.layers = 2, .kv_heads = 1, .context = 8192}, with_experts(134));
   return file;
 }
 

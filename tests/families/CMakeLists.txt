@@ -12,8 +12,10 @@ baton_test(families SOURCES compressed_test.cpp failover_test.cpp families_test.
                             scratch_test.cpp window_test.cpp
   LIBRARIES baton_families baton_shapes baton::runtime)
 target_compile_definitions(test_families PRIVATE ORACLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/oracle")
+set_tests_properties(families PROPERTIES COST 1000) # the longest starts first
 
 # A GPU has none of baton's kernels, and shares experts out in another way.
 add_test(NAME groups_on_ggml COMMAND test_families "-tc=each family gives the logits of one node*")
 set_tests_properties(groups_on_ggml PROPERTIES ENVIRONMENT BATON_KERNELS=ggml)
+
 baton_compile_apart(${recipes} compressed_test.cpp families_test.cpp sameness_test.cpp)
