@@ -2,6 +2,7 @@
 
 #include <ggml.h>
 
+#include <cstdio>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -29,11 +30,19 @@ std::string_view without_function_name(std::string_view line) {
   return named ? line.substr(colon + 2) : line;
 }
 
+// The message itself may be only "CUDA error".
+void say_last_words(const char* message) {
+  std::fprintf(stderr, "%s%s\n", kept_errors.c_str(), message);
+}
+
 }  // namespace
 
 void silence_ggml() {
   static std::once_flag once;
-  std::call_once(once, [] { ggml_log_set(keep_errors, nullptr); });
+  std::call_once(once, [] {
+    ggml_log_set(keep_errors, nullptr);
+    ggml_set_abort_callback(say_last_words);
+  });
 }
 
 std::string take_ggml_error() {

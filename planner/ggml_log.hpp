@@ -5,7 +5,7 @@
 namespace baton {
 
 // Stops ggml from printing, for the whole process, and keeps its errors for take_ggml_error().
-// Any thread may call it any number of times.
+// They are printed only if ggml aborts. Any thread may call it any number of times.
 void silence_ggml();
 
 // The errors that ggml logged on this thread since the last call, on one line. Empty if none.
