@@ -3,6 +3,7 @@ add_library(baton_families STATIC family.cpp ${recipes})
 baton_compile_options(baton_families)
 target_compile_options(baton_families PRIVATE -O0)
 target_link_libraries(baton_families PUBLIC baton::model)
+target_compile_definitions(baton_families PUBLIC ORACLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/oracle")
 
 baton_program(family_tool family_tool.cpp)
 target_link_libraries(family_tool PRIVATE baton_families)
@@ -11,8 +12,9 @@ baton_test(families SOURCES compressed_test.cpp failover_test.cpp families_test.
                             latent_test.cpp paging_test.cpp recurrent_test.cpp sameness_test.cpp
                             scratch_test.cpp window_test.cpp
   LIBRARIES baton_families baton_shapes baton::runtime)
-target_compile_definitions(test_families PRIVATE ORACLE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/oracle")
 set_tests_properties(families PROPERTIES COST 1000) # the longest starts first
+
+baton_test(gpu SOURCES gpu_test.cpp LIBRARIES baton_families baton::runtime)
 
 # A GPU has none of baton's kernels, and shares experts out in another way.
 add_test(NAME groups_on_ggml COMMAND test_families "-tc=each family gives the logits of one node*")

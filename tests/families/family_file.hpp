@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <random>
 
 #include "tests/families/family.hpp"
 #include "tests/families/stages.hpp"
@@ -38,6 +39,27 @@ inline std::vector<int> legal_cuts(const TensorIndex& index) {
     if (std::none_of(shapes.begin() + cut, shapes.end(), reaches_back)) cuts.push_back(cut);
   }
   return cuts;
+}
+
+// Slot 0 takes the prompt a few tokens at a time, each run with wrong guesses after it, and in the
+// same steps as another stream.
+inline std::vector<float> logits_in_company(Stages& stages, std::span<const Token> prompt,
+                                            int length) {
+  std::mt19937 random(7);
+  std::vector<float> logits;
+  for (int position = 0, other = 0; position < length;) {
+    const int right = std::min(length - position, 1 + static_cast<int>(random() % 9));
+    const int wrong = static_cast<int>(random() % 6);
+    Batch batch{{{2, other, 3, 1}, {0, position, right + wrong, right + wrong}},
+                seeded_tokens(3 + right + wrong, random())};
+    std::copy_n(prompt.begin() + position, right, batch.tokens.begin() + 3);
+    const std::vector<float> rows = stages.forward(batch);
+    std::copy_n(rows.begin() + Recipe::vocabulary, right * Recipe::vocabulary,
+                std::back_inserter(logits));
+    position += right;
+    other = random() % 8 == 0 ? 0 : other + 3;
+  }
+  return logits;
 }
 
 // The relative error that three rows in four stay under. In the others a near tie between experts

@@ -10,26 +10,6 @@ std::span<const float> from_position(const std::vector<float>& logits, int posit
   return std::span(logits).subspan(position * Recipe::vocabulary);
 }
 
-// Slot 0 takes the prompt a few tokens at a time, each run with wrong guesses after it, and in the
-// same steps as another stream.
-std::vector<float> logits_in_company(Stages& stages, int length) {
-  std::mt19937 random(7);
-  std::vector<float> logits;
-  for (int position = 0, other = 0; position < length;) {
-    const int right = std::min(length - position, 1 + static_cast<int>(random() % 9));
-    const int wrong = static_cast<int>(random() % 6);
-    Batch batch{{{2, other, 3, 1}, {0, position, right + wrong, right + wrong}},
-                seeded_tokens(3 + right + wrong, random())};
-    std::copy_n(prompt.begin() + position, right, batch.tokens.begin() + 3);
-    const std::vector<float> rows = stages.forward(batch);
-    std::copy_n(from_position(rows, 1).begin(), right * Recipe::vocabulary,
-                std::back_inserter(logits));
-    position += right;
-    other = random() % 8 == 0 ? 0 : other + 3;
-  }
-  return logits;
-}
-
 // ggml's kernels change their last bits with the batch.
 void check_same(std::span<const float> actual, std::span<const float> expected) {
   if (chosen_kernel_set() != nullptr) {
@@ -45,7 +25,7 @@ void check_sameness(const Family& family, const char* type, const BlockSpec& oth
   const std::vector<float> alone =
       Stages(file.source, {}, {.workload = other.workload}).logits(prompt);
   Stages stages(file.source, {legal_cuts(file.source.index()).back()}, other);
-  const std::vector<float> together = logits_in_company(stages, 100);
+  const std::vector<float> together = logits_in_company(stages, prompt, 100);
   check_same(together, std::span(alone).first(together.size()));
 
   const auto part = [](int position, int outputs) {

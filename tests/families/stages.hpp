@@ -10,13 +10,16 @@ namespace baton::testing {
 // A model cut into blocks, which run one after another in this thread.
 class Stages {
  public:
-  // Each block is `like` but for its layers and role. `cuts` are in order.
+  // Each block is `like` but for its role and its part of the layers. `cuts` are in order.
   Stages(const TensorSource& source, std::vector<int> cuts, BlockSpec like)
       : chunk_(std::min({70, like.workload.micro_batch, like.workload.logit_rows})) {
     cuts.push_back(static_cast<int>(cache_shapes(source.index()).size()));
     const auto world_size = static_cast<int>(cuts.size());
+    std::vector<std::string> devices = like.layer_devices;
+    devices.resize(cuts.back(), "cpu");
     for (int block = 0; block < world_size; ++block) {
       like.layers = {block > 0 ? cuts[block - 1] : 0, cuts[block]};
+      like.layer_devices = {devices.begin() + like.layers.begin, devices.begin() + cuts[block]};
       like.role = role_of_rank(rank_of_block(block, world_size), world_size);
       runners.emplace_back(source, like);
     }

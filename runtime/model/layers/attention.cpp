@@ -1,7 +1,12 @@
 #include "runtime/model/layers/attention.hpp"
 
+#include <limits>
+
 namespace baton {
 namespace {
+
+constexpr std::int64_t gpu_row_block = 256;
+constexpr std::int64_t widest_plain_head = 256;
 
 const CacheInputs& cache_inputs(const LayerBuilder& b) {
   return b.parts().inputs.caches.at(b.model().caches[b.layer()].window);
@@ -13,6 +18,30 @@ void store(LayerBuilder& b, Tensor heads, Tensor into) {
   Tensor by_head = ggml_permute(b.context(), heads, 0, 2, 1, 3);
   ggml_build_forward_expand(&b.parts().graph,
                             ggml_set_rows(b.context(), into, by_head, cache_inputs(b).rows));
+}
+
+Tensor filled(ggml_context* context, Tensor like, std::int64_t columns, std::int64_t rows,
+              float value) {
+  Tensor room = ggml_new_tensor_3d(context, GGML_TYPE_F32, columns, rows, like->ne[2]);
+  return ggml_cast(context, ggml_fill(context, room, value), like->type);
+}
+
+// With heads that are wide or unequal, a GPU attends only to whole blocks of rows, and ggml would
+// bring the cache to the CPU for any other count. So a copy is filled up with masked rows.
+void complete_last_block(ggml_context* context, AttentionInputs& in) {
+  const std::int64_t missing = (gpu_row_block - in.keys->ne[1] % gpu_row_block) % gpu_row_block;
+  const std::int64_t length = in.values->ne[0];
+  if (missing == 0 || (length == in.keys->ne[0] && length <= widest_plain_head)) return;
+  const auto completed = [&](Tensor rows) {
+    return ggml_concat(context, rows, filled(context, rows, rows->ne[0], missing, 0), 1);
+  };
+  const bool keys_are_values = in.values->view_src == in.keys->view_src;
+  in.keys = completed(in.keys);
+  in.values = keys_are_values ? ggml_view_3d(context, in.keys, length, in.keys->ne[1],
+                                             in.keys->ne[2], in.keys->nb[1], in.keys->nb[2], 0)
+                              : completed(in.values);
+  const float hidden = -std::numeric_limits<float>::infinity();
+  in.mask = ggml_concat(context, in.mask, filled(context, in.mask, missing, in.mask->ne[1], hidden), 0);
 }
 
 Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,
@@ -96,8 +125,9 @@ Tensor attend_to_rows(LayerBuilder& b, const QueryKeyValue& rows, Tensor mask, i
       ggml_view_3d(b.context(), queries, queries->ne[0], queries->ne[1], mask->ne[1],
                    queries->nb[1], queries->nb[2], queries->nb[2] * first_token);
   Tensor sinks = settings.has_sinks ? b.vector(b.full_name("attn_sinks"), settings.heads) : nullptr;
-  return attention_node(b.context(), b.kernels(),
-                        {own_queries, keys, values, mask, sinks, settings.scale, scattering});
+  AttentionInputs inputs{own_queries, keys, values, mask, sinks, settings.scale, scattering};
+  if (!b.place().dense.device().is_cpu()) complete_last_block(b.context(), inputs);
+  return attention_node(b.context(), b.kernels(), inputs);
 }
 
 Tensor attend(LayerBuilder& b, const QueryKeyValue& heads, const Sparsity& sparsity) {
