@@ -32,9 +32,9 @@ std::string TextTable::text(std::string_view indent) const {
   for (const auto& row : rows_) {
     std::string line(indent);
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const bool right = columns_[i].align == Align::right && !runs_on(row, i);
-      line += right ? fmt::format("{:>{}}  ", row[i], widths[i])
-                    : fmt::format("{:<{}}  ", row[i], widths[i]);
+      const bool to_right = columns_[i].align == Align::right && !runs_on(row, i);
+      line += to_right ? fmt::format("{:>{}}  ", row[i], widths[i])
+                       : fmt::format("{:<{}}  ", row[i], widths[i]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
     text += line + '\n';

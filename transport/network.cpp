@@ -85,6 +85,7 @@ const DeviceLibrary* Network::device_library() const {
   return reactor_->options.device_library.get();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): link_ is the owner that shared_from_this() needs
 Connection::~Connection() {
   if (link_) link_->close();
 }

@@ -6,7 +6,7 @@
 namespace baton {
 namespace {
 
-constexpr int most = std::numeric_limits<int>::max();
+constexpr int no_limit = std::numeric_limits<int>::max();
 constexpr int max_logprobs = 20;
 constexpr std::size_t max_stops = 64;
 constexpr std::size_t max_stop_bytes = 1024;
@@ -34,7 +34,7 @@ void pass_neutral_fields(RequestBody& body) {
 Sampling read_sampling(RequestBody& body) {
   Sampling sampling;
   sampling.temperature = body.number("temperature", 0, 100).value_or(1);
-  sampling.top_k = std::max(0, body.integer("top_k", -1, most).value_or(0));
+  sampling.top_k = std::max(0, body.integer("top_k", -1, no_limit).value_or(0));
   sampling.top_p = body.number("top_p", 0, 1).value_or(1);
   sampling.min_p = body.number("min_p", 0, 1).value_or(0);
   sampling.presence_penalty = body.number("presence_penalty", -2, 2).value_or(0);
@@ -150,8 +150,8 @@ CompletionRequest CompletionRequest::parse(CompletionKind kind, std::string_view
   Request& request = parsed.request;
   request.max_tokens =
       std::min(model.workload.context,
-               fields.integer(fields.either("max_tokens", "max_completion_tokens"), 0, most)
-                   .value_or(chat ? most : default_text_tokens));
+               fields.integer(fields.either("max_tokens", "max_completion_tokens"), 0, no_limit)
+                   .value_or(chat ? no_limit : default_text_tokens));
   if (!fields.flag("ignore_eos", false) && model.tokenizer) {
     request.ends_reply = std::bind_front(&Tokenizer::ends_generation, *model.tokenizer);
   }

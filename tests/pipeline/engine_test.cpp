@@ -10,13 +10,13 @@ namespace baton::testing {
 namespace {
 
 constexpr Seconds patience{20};
-const Workload workload{.context = 256, .streams = 2, .logit_rows = 8};
+const Workload two_streams{.context = 256, .streams = 2, .logit_rows = 8};
 
 // A seeded model on three stages.
 struct Running {
   Running() {
     fleet.open_model(file.source);
-    pipeline.emplace(fleet, local.even_plan(3), workload);
+    pipeline.emplace(fleet, local.even_plan(3), two_streams);
   }
 
   SeededFile file{{}};
@@ -86,7 +86,7 @@ TEST_CASE(
     const SeededFile draft({.seed = seed});
     // A link this slow makes any guess worth its cost.
     running.pipeline->scheduler().speculate(
-        {std::make_unique<ModelDrafter>(draft.source, running.file.source, workload, 1), 1});
+        {std::make_unique<ModelDrafter>(draft.source, running.file.source, two_streams, 1), 1});
     Engine engine(*running.pipeline, 3);
     std::map<int, std::unique_ptr<Engine::Reply>> replies;  // by the prompt's length
     for (const int length : {10, 70, 25})

@@ -20,14 +20,14 @@ TEST_CASE("a slow weight type slows just the layers that have it") {
   const ModelCost model = price_model(glm_flash_shaped_index(), {});
   const Workload workload;
   const LayerCost& layer = model.layers[10];
-  const TensorType slow = layer.kernels.routed.front().matrix.type;
+  const TensorType slow_type = layer.kernels.routed.front().matrix.type;
   DeviceCaps even{.gflops = 100, .memory_bytes_per_second = 1e10};
   DeviceCaps uneven = even;
   const std::vector<Kernel> kernels = kernels_to_measure(model, workload);
   CHECK(kernels.size() <= 30);
   for (const Kernel& kernel : kernels) {
     even.kernel_times[kernel] = 1e-3 * kernel.tokens;
-    uneven.kernel_times[kernel] = (kernel.type == slow ? 5e-3 : 1e-3) * kernel.tokens;
+    uneven.kernel_times[kernel] = (kernel.type == slow_type ? 5e-3 : 1e-3) * kernel.tokens;
   }
   CHECK(expert_time(model, layer, uneven, workload).decode >
         2 * expert_time(model, layer, even, workload).decode);

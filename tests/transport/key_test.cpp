@@ -55,14 +55,14 @@ TEST_CASE("a wrong key is refused, and both sides name both keys") {
 }
 
 TEST_CASE("a client without the key is refused, even one that knows the key's name") {
-  const auto key = ClusterKey::generate();
-  Server server(key);
+  const auto own_key = ClusterKey::generate();
+  Server server(own_key);
   const RawTls keyless(SSL_CTX_new(TLS_client_method()), connect_raw(server.listener.address()));
   CHECK(SSL_connect(keyless.ssl.get()) != 1);
   check_mentions(server.next_refusal(), {"has no cluster key"});
 
   TlsCredentials forged(ClusterKey::generate());
-  forged.identity = key_identity(key);
+  forged.identity = key_identity(own_key);
   const RawTls forger(new_tls_context(), connect_raw(server.listener.address()));
   use_credentials(forger.ssl.get(), forged);
   CHECK(SSL_connect(forger.ssl.get()) != 1);
@@ -81,11 +81,11 @@ TEST_CASE("a server with a certificate and no key is refused") {
 }
 
 TEST_CASE("callers that stay silent do not lock out a key holder") {
-  const auto key = ClusterKey::generate();
-  Server server(key);
+  const auto own_key = ClusterKey::generate();
+  Server server(own_key);
   std::vector<Descriptor> silent(300);
   for (Descriptor& socket : silent) socket = connect_raw(server.listener.address());
-  Network network(key);
+  Network network(own_key);
   CHECK(network.dial(server.listener.address()).get().is_open());
 }
 
