@@ -21,6 +21,9 @@ inline constexpr int recurrent_states = 3;
 inline constexpr int recurrent_lead = 7;
 inline constexpr int recurrent_rows = 2 * rollback_reach + recurrent_lead;
 
+// A GPU attends to rows in blocks of this many.
+inline constexpr int gpu_row_block = 256;
+
 // What one layer remembers of a stream. The planner prices this and the runtime allocates from it,
 // so that the two cannot drift.
 struct CacheShape {

@@ -76,14 +76,25 @@ Bytes cache_work_bytes(const CacheShape& cache, const Workload& workload) {
   return recurring + pooled + sequences * 3 * cache.pool_span * cache.pool_width * sizeof(float);
 }
 
+// Where a stream's rows may end within a block, a GPU may need a filled-up copy of them and the
+// mask.
+Bytes whole_block_bytes(const CacheShape& cache, const Workload& workload) {
+  const Bytes row = cache.token_bytes(workload.cache_type);
+  const Bytes rows = cache.tokens_kept(workload) + cache.pools(workload.context);
+  if (row == 0 || (rows % gpu_row_block == 0 && cache.pool_size == 0)) return 0;
+  return (rows + gpu_row_block) * (row + 2 * step_tokens(workload));
+}
+
 }  // namespace
 
 Scratch scratch_for(const ModelCost& model, const Workload& workload, int threads) {
   const Bytes tokens = step_tokens(workload);
   Bytes cache_work = 0;
+  Bytes whole_blocks = 0;
   Bytes active_experts = 0;
   for (const LayerCost& layer : model.layers) {
     cache_work = std::max(cache_work, cache_work_bytes(layer.cache, workload));
+    whole_blocks = std::max(whole_blocks, whole_block_bytes(layer.cache, workload));
     active_experts = std::max<Bytes>(active_experts, layer.expert_bytes * layer.active_fraction);
   }
 
@@ -101,8 +112,8 @@ Scratch scratch_for(const ModelCost& model, const Workload& workload, int thread
           .activations = activation_bytes(model, tokens) + mask_bytes(model, workload) + cache_work,
           // The graph's output and the sampler's copy of it.
           .logits = 2 * workload.logit_rows * model.vocabulary * sizeof(float),
-          // Compiled kernels and the maths library's workspace.
-          .gpu_runtime = 256 * megabyte,
+          // Compiled kernels and the maths library's workspace come first.
+          .gpu_runtime = 256 * megabyte + whole_blocks,
           .paging = passing_experts + threads * expert_graph,
           .passing_experts = passing_experts};
 }

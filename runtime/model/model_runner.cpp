@@ -183,10 +183,10 @@ class ModelRunner::Stage {
     return backends_.emplace_front(find_device(name), spec_.threads);
   }
 
-  // GPU attention is fastest on multiples of 256 rows. The CPU's goes by blocks of 64.
+  // Attention is fastest on whole blocks of rows.
   StepShape shape_of(const Batch& batch) const {
     const bool on_cpu = std::ranges::count(spec_.layer_devices, "cpu") == spec_.layers.size();
-    return {batch, spec_.workload.context, on_cpu ? 64 : 256};
+    return {batch, spec_.workload.context, on_cpu ? 64 : gpu_row_block};
   }
 
   LayerPlace place_of(int layer) {

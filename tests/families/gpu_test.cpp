@@ -10,7 +10,7 @@ namespace baton::testing {
 namespace {
 
 // A GPU rounds activations to narrow types in other places than the CPU does.
-const std::map<std::string, double> tolerances{{"F16", 0.03}, {"Q4_0", 0.1}};
+const std::map<std::string, double> tolerances{{"F32", 0.01}, {"F16", 0.03}, {"Q4_0", 0.1}};
 
 std::string first_gpu() {
   const std::vector<Device> devices = list_devices();

@@ -5,7 +5,6 @@
 namespace baton {
 namespace {
 
-constexpr std::int64_t gpu_row_block = 256;
 constexpr std::int64_t widest_plain_head = 256;
 
 const CacheInputs& cache_inputs(const LayerBuilder& b) {
@@ -41,7 +40,8 @@ void complete_last_block(ggml_context* context, AttentionInputs& in) {
                                              in.keys->ne[2], in.keys->nb[1], in.keys->nb[2], 0)
                               : completed(in.values);
   const float hidden = -std::numeric_limits<float>::infinity();
-  in.mask = ggml_concat(context, in.mask, filled(context, in.mask, missing, in.mask->ne[1], hidden), 0);
+  in.mask =
+      ggml_concat(context, in.mask, filled(context, in.mask, missing, in.mask->ne[1], hidden), 0);
 }
 
 Tensor attend_within(LayerBuilder& b, Tensor queries, const KvCache::Layer& cache,

@@ -52,17 +52,24 @@ Tensor joint_rows(LayerBuilder& b, const Lengths& n, std::int64_t first, std::in
                       (n.plain + n.value) * all->nb[1], first * all->nb[1]);
 }
 
+// A GPU can copy few quantised types to F32, but it can pick rows of any.
+Tensor expanded(ggml_context* context, Tensor rows) {
+  Tensor each = ggml_arange(context, 0, static_cast<float>(rows->ne[1]), 1);
+  Tensor of_all_heads = ggml_repeat_4d(context, each, rows->ne[1], rows->ne[2], 1, 1);
+  return ggml_get_rows(context, rows, ggml_cast(context, of_all_heads, GGML_TYPE_I32));
+}
+
 // Takes and gives length x tokens x heads.
 Tensor into_latent(LayerBuilder& b, const Lengths& n, Tensor queries) {
   ggml_context* context = b.context();
   if (!b.has("attn_kv_b"))
     return b.multiply(matrices(b, "attn_k_b", {n.plain, n.latent, n.heads}), queries);
   // This product runs across the rows, and ggml would expand each of them again for each token.
-  // It cannot expand BF16 at all.
+  // It cannot expand BF16 on the way, nor any type on a GPU.
   Tensor rows = joint_rows(b, n, 0, n.plain);
-  const bool expands_first =
-      rows->type == GGML_TYPE_BF16 || (rows->type != GGML_TYPE_F32 && queries->ne[1] > 1);
-  if (expands_first) rows = ggml_cast(context, rows, GGML_TYPE_F32);
+  const bool expands_on_the_way =
+      rows->type != GGML_TYPE_BF16 && queries->ne[1] == 1 && b.place().dense.device().is_cpu();
+  if (rows->type != GGML_TYPE_F32 && !expands_on_the_way) rows = expanded(context, rows);
   return ggml_out_prod(context, rows, ggml_transpose(context, queries));
 }
 
