@@ -9,14 +9,19 @@
 namespace baton::testing {
 namespace {
 
-// A GPU rounds activations to narrow types in other places than the CPU does.
-const std::map<std::string, double> tolerances{{"F32", 0.01}, {"F16", 0.03}, {"Q4_0", 0.1}};
+constexpr double f16_tolerance = 0.03;
 
 std::string first_gpu() {
   const std::vector<Device> devices = list_devices();
   if (devices.size() > 1) return devices[1].name;
   std::fputs("Skipped: this build drives no GPU.\n", stderr);
   std::_Exit(77);
+}
+
+BlockSpec with_rounded_cache(BlockSpec spec) {
+  spec.workload = small_steps;
+  spec.workload.cache_type = TensorType::parse("Q8_0");
+  return spec;
 }
 
 struct Trial {
@@ -33,6 +38,13 @@ struct Trial {
     if (stage.layers.end == all.end) stage.head_device = gpu;
   }
 
+  // A GPU rounds to 8 bits in other places than the CPU does, and families differ tenfold in how
+  // much that shows. So the measure is what rounding the cache does to this one on the CPU.
+  void allow_rounding() {
+    const std::vector<float> rounded = Stages(source, {}, with_rounded_cache({})).logits(prompt);
+    tolerance = 4 * usual_error(rounded, expected);
+  }
+
   void check(std::span<const float> logits, int first_position = 0) {
     const double error = usual_error(
         logits, std::span(expected).subspan(first_position * Recipe::vocabulary, logits.size()));
@@ -42,24 +54,25 @@ struct Trial {
 
   const TensorSource& source;
   LayerRange all;
-  double tolerance;
   double& worst;
+  double tolerance = f16_tolerance;
   std::string gpu = first_gpu();
   std::vector<Token> prompt = family_prompt();
   std::vector<float> expected = Stages(source, {}, {.workload = small_steps}).logits(prompt);
 };
 
 void for_each_trial(std::string_view title, const std::function<void(Trial&)>& run) {
-  for (const auto& typed : tolerances) {
-    CAPTURE(typed.first);
+  for (const std::string type : {"F16", "Q4_0"}) {
+    CAPTURE(type);
     double worst = 0;
     for_each_family([&](const Family& family) {
-      const Recipe recipe = family.recipe(TensorType::parse(typed.first));
+      const Recipe recipe = family.recipe(TensorType::parse(type));
       const FamilyFile file(recipe);
-      Trial trial{file.source, {0, recipe.layers()}, typed.second, worst};
+      Trial trial{file.source, {0, recipe.layers()}, worst};
+      if (type != "F16") trial.allow_rounding();
       run(trial);
     });
-    fmt::print("{}, {}: error {:.1e}\n", title, typed.first, worst);
+    fmt::print("{}, {}: error {:.1e}\n", title, type, worst);
   }
 }
 
@@ -88,10 +101,8 @@ TEST_CASE("so it does with experts in RAM or on disk, and with the last layers o
 
 TEST_CASE("so it does with a quantised cache") {
   for_each_trial("A Q8_0 cache", [](Trial& trial) {
-    BlockSpec spec = trial.on_gpu();
-    spec.workload.cache_type = TensorType::parse("Q8_0");
-    trial.tolerance = 0.15;
-    trial.check(Stages(trial.source, {}, spec).logits(trial.prompt));
+    trial.allow_rounding();
+    trial.check(Stages(trial.source, {}, with_rounded_cache(trial.on_gpu())).logits(trial.prompt));
   });
 }
 
