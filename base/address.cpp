@@ -32,10 +32,10 @@ std::string parse_host(std::string_view host, std::string_view address) {
     throw InputError("address '{}': '{}' is not an IPv6 address", address, host);
   }
   if (host.empty()) throw InputError("address '{}' has no host", address);
-  if (host.find("://") != std::string_view::npos) {
+  if (host.contains("://")) {
     throw InputError("address '{}' is a URL; write HOST:PORT", address);
   }
-  if (host.find(':') != std::string_view::npos) {
+  if (host.contains(':')) {
     throw InputError("address '{}': write an IPv6 address in brackets, as [::1]:9100", address);
   }
   if (host.find_first_not_of("0123456789.") == std::string_view::npos) {
@@ -77,8 +77,8 @@ Address Address::parse(std::string_view text) { return parse_address(text, 1); }
 Address Address::parse_listen(std::string_view text) { return parse_address(text, 0); }
 
 std::string Address::text() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+  return !host.contains(':') ? fmt::format("{}:{}", host, port)
+                             : fmt::format("[{}]:{}", host, port);
 }
 
 bool Address::is_loopback() const {

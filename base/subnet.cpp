@@ -11,7 +11,7 @@ Subnet Subnet::parse(std::string_view text) {
   constexpr int fewest_prefix_bits = 20;
   std::string whole(trim(text));
   if (whole.ends_with('.')) whole.pop_back();
-  if (whole.find('/') == std::string::npos && std::ranges::count(whole, '.') == 2) whole += ".0/24";
+  if (!whole.contains('/') && std::ranges::count(whole, '.') == 2) whole += ".0/24";
   const std::vector<std::string_view> parts = split(whole, '/');
   const auto bits = parse_number<int>(parts.back());
   in_addr address{};

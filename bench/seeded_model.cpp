@@ -75,7 +75,7 @@ int main(int argc, char** argv) try {
   SeededModel small{.architecture = name, .layers = 10, .tied = name == "llama" || name == "gpt2"};
   if (published.contains(name)) {
     write_tiled(argv[3], published.at(name), small.seed);
-  } else if (type && std::ranges::count(small_shapes, name) > 0) {
+  } else if (type && std::ranges::contains(small_shapes, name)) {
     small.type = *type;
     small.write(argv[3]);
   } else {

@@ -46,7 +46,7 @@ void start_over_ssh(Cluster& cluster) {
     }
   }
   std::erase_if(cluster.nodes,
-                [&](const Node& node) { return std::ranges::count(failed, node.address) > 0; });
+                [&](const Node& node) { return std::ranges::contains(failed, node.address); });
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-# Finds an installed cpp-httplib that notices disconnects, or else gets its source.
+# Finds an installed cpp-httplib 0.72 or later, or else gets its source.
 
 set(BATON_HTTPLIB_SOURCE "" CACHE PATH "cpp-httplib's source tree; found or downloaded when empty")
 
 if(NOT BATON_HTTPLIB_SOURCE)
-  pkg_check_modules(httplib QUIET cpp-httplib>=0.18.7)
+  pkg_check_modules(httplib QUIET cpp-httplib>=0.72)
 endif()
 
 # Plain paths and flags, not an imported target, which the installed package would have to find.
@@ -21,7 +21,7 @@ function(baton_use_httplib target)
                     COMMAND_ERROR_IS_FATAL ANY)
   endif()
   target_include_directories(${target} SYSTEM PRIVATE "${source}")
-  # select() fails beyond 1,024 descriptors, and an idle connection would wake every 10 ms.
-  target_compile_definitions(${target} PRIVATE CPPHTTPLIB_USE_POLL
+  # An idle connection would wake every 10 ms.
+  target_compile_definitions(${target} PRIVATE
                              CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND=250000)
 endfunction()

@@ -94,7 +94,7 @@ bool reads_hidden_state(std::string_view name) {
       {"token_embd.weight", "output.weight", "attn_q.weight", "attn_k.weight", "attn_v.weight",
        "attn_qkv.weight", "attn_kv_a_mqa.weight", "ffn_up.weight", "ffn_gate.weight",
        "ffn_gate_up_exps.weight", "ffn_up_exps.weight", "ffn_gate_exps.weight"});
-  return std::ranges::count(readers, split_name(name).rest) > 0;
+  return std::ranges::contains(readers, split_name(name).rest);
 }
 
 std::string architecture_key(const Metadata& metadata, std::string_view key) {

@@ -41,7 +41,7 @@ std::int64_t model_width(std::span<const TensorInfo> tensors);
 // Whether a tensor of this name is a matrix whose rows are as wide as the hidden state.
 bool reads_hidden_state(std::string_view name);
 
-inline bool is_of_routed_experts(std::string_view name) { return name.find("_exps.") != name.npos; }
+inline bool is_of_routed_experts(std::string_view name) { return name.contains("_exps."); }
 
 // The metadata key "<architecture>.<key>".
 std::string architecture_key(const Metadata& metadata, std::string_view key);

@@ -54,8 +54,7 @@ struct Layer {
   bool is_feed_forward_only() const {
     return std::ranges::all_of(block.tensors, [](const auto& entry) {
       const std::string_view name = entry.first;
-      return name.starts_with("ffn_") || name.starts_with("exp_probs") ||
-             name.find("norm") != name.npos;
+      return name.starts_with("ffn_") || name.starts_with("exp_probs") || name.contains("norm");
     });
   }
 };

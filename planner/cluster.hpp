@@ -58,7 +58,7 @@ struct Node {
 
   bool drives_rpc() const;
   bool is_at(const Address& some) const {
-    return address == some || std::ranges::count(aliases, some) > 0;
+    return address == some || std::ranges::contains(aliases, some);
   }
 };
 
@@ -105,7 +105,7 @@ struct Cluster {
 };
 
 inline bool has_active_node(const Cluster& cluster) {
-  return std::ranges::count(cluster.nodes, NodeRole::active, &Node::role) > 0;
+  return std::ranges::contains(cluster.nodes, NodeRole::active, &Node::role);
 }
 
 // The active nodes that share a stage with this one, in the file's order, or else the node alone.

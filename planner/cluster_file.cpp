@@ -54,7 +54,7 @@ std::optional<Bytes> gigabytes(const TomlSection& section, std::string_view key)
 
 // The same setting on many nodes gets one line.
 void note(Cluster& cluster, const std::string& text) {
-  if (std::ranges::count(cluster.notes, text) == 0) cluster.notes.push_back(text);
+  if (!std::ranges::contains(cluster.notes, text)) cluster.notes.push_back(text);
 }
 
 // Takes rlx-distributed's names, among them any small float such as f8e4m3.
@@ -66,7 +66,7 @@ std::string parse_precision(std::string_view written) {
   std::string shape = name;
   std::ranges::replace_if(shape, [](unsigned char c) { return std::isdigit(c) != 0; }, '0');
   shape.erase(std::ranges::unique(shape).begin(), shape.end());
-  if (shape == "f0e0m0" || std::ranges::count(names, name) > 0) return name;
+  if (shape == "f0e0m0" || std::ranges::contains(names, name)) return name;
   throw InputError("expected f32, f16 or bf16");
 }
 

@@ -22,7 +22,7 @@ std::string gpu_name(std::string_view written) {
   const std::string_view back_end = written.substr(0, colon);
   const auto number =
       parse_number<unsigned>(colon == written.npos ? "0" : written.substr(colon + 1));
-  if (!number || std::ranges::count(back_ends, back_end) == 0) {
+  if (!number || !std::ranges::contains(back_ends, back_end)) {
     throw InputError("'{}' is not a device such as cpu, cuda, cuda:1, metal, vulkan or cuda+cpu",
                      written);
   }
@@ -32,7 +32,7 @@ std::string gpu_name(std::string_view written) {
 }  // namespace
 
 RpcDevice RpcDevice::parse(std::string_view name) {
-  if (name.find('[') != name.npos) throw InputError("ggml reaches RPC servers over IPv4 only");
+  if (name.contains('[')) throw InputError("ggml reaches RPC servers over IPv4 only");
   const std::vector<std::string_view> parts = split(name, ':');
   const auto index = parse_number<unsigned>(parts.size() == 4 ? trim(parts[3]) : "0");
   if (parts.size() < 3 || parts.size() > 4 || !index)

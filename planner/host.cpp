@@ -80,7 +80,7 @@ std::vector<DeviceCaps> chosen_gpus(const Node& node, const NodeCaps& caps,
   for (const std::string& name : std::set(names.begin(), names.end())) {
     const DeviceCaps& gpu = require_device(node, caps, name);
     const bool is_counted =
-        !gpu.bus_id.empty() && std::ranges::count(gpus, gpu.bus_id, &DeviceCaps::bus_id) > 0;
+        !gpu.bus_id.empty() && std::ranges::contains(gpus, gpu.bus_id, &DeviceCaps::bus_id);
     if (!is_counted) gpus.push_back(gpu);
   }
   if (gpus.size() > max_gpus) {

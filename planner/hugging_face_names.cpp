@@ -179,7 +179,7 @@ bool is_outermost_first(const std::vector<TensorInfo>& tensors, std::int64_t wid
 void undo_transposition(TensorInfo& tensor, std::int64_t width) {
   if (tensor.dims.size() < 2 || tensor.type.name().starts_with('I')) return;  // may be packed
   const bool reads = reads_hidden_state(tensor.name);
-  const bool writes = tensor.name.find(".ffn_down") != std::string::npos;
+  const bool writes = tensor.name.contains(".ffn_down");
   if ((reads && tensor.dim(1) == width) || (writes && tensor.dim(0) == width)) {
     if (tensor.name.ends_with(".weight")) std::swap(tensor.dims[0], tensor.dims[1]);
   }

@@ -151,7 +151,7 @@ class ManifestParser {
 TensorIndex read_manifest(const std::filesystem::path& path) {
   const std::string content = read_file(path, max_manifest_bytes);
   std::string_view text = content;
-  if (text.find('\0') != std::string_view::npos) {
+  if (text.contains('\0')) {
     throw InputError("{} is neither a GGUF nor a manifest in UTF-8 text", path.string());
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);

@@ -40,7 +40,7 @@ void price_outside(ModelCost& model, const Block& outside) {
       leave_unused(model, *tensor);
     } else {
       model.embedding_bytes += tensor->bytes();
-      const bool is_table = name.find("embd") != name.npos || name.find("embed") != name.npos;
+      const bool is_table = name.contains("embd") || name.contains("embed");
       if (!is_table && !starts_with_any(name, {"token_", "per_layer_"})) unknown.push_back(name);
     }
   }

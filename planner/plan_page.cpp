@@ -14,7 +14,7 @@ namespace {
 std::string escaped(const std::string& text) {
   std::string safe;
   for (const char c : printable(text)) {
-    const bool is_markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    const bool is_markup = std::string_view("&<>\"'").contains(c);
     safe += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
   }
   return safe;

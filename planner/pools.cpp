@@ -14,7 +14,7 @@ constexpr int least_tokens_moved = 8;
 
 std::vector<Phase> pools_of(const Cluster& cluster) {
   const auto any = [&](Phase phase) {
-    return std::ranges::count(cluster.nodes, phase, &Node::phase) > 0;
+    return std::ranges::contains(cluster.nodes, phase, &Node::phase);
   };
   const Phase unset = any(Phase::decode) && !any(Phase::prefill) ? Phase::prefill : Phase::decode;
   std::vector<Phase> pools(cluster.nodes.size());

@@ -27,9 +27,9 @@ std::string note_lines(const std::vector<std::string>& notes) {
 void add_stage(TextTable& table, const Stage& stage, std::string_view role) {
   const std::string devices = device_names(stage);
   table.add_row({stage.address.text(), fmt::format("{:<7} {:>2}", role, stage.rank),
-                 stage.gpus.size() < 2 ? devices
-                                       : counted(stage.gpus.size(), "GPU") +
-                                             (devices.find("cpu") != devices.npos ? "+cpu" : ""),
+                 stage.gpus.size() < 2
+                     ? devices
+                     : counted(stage.gpus.size(), "GPU") + (devices.contains("cpu") ? "+cpu" : ""),
                  stage.layers.text(),
                  fmt::format("{} of {:>7}", format_bytes(stage.resident_bytes),
                              format_bytes(stage.budget_bytes)),
@@ -68,9 +68,8 @@ std::string what_moves(const Plan& before, const Retirement& retirement) {
     return fmt::format("Standby {} takes over from {}. It has the layers, so nothing moves.\n",
                        retirement.promoted->text(), retirement.retired.text());
   }
-  if (std::ranges::count(before.stages, retirement.retired, &Stage::address) +
-          std::ranges::count(before.prefill.stages, retirement.retired, &Stage::address) ==
-      0) {
+  if (!std::ranges::contains(before.stages, retirement.retired, &Stage::address) &&
+      !std::ranges::contains(before.prefill.stages, retirement.retired, &Stage::address)) {
     return fmt::format("{} runs no stage, so nothing moves.\n", retirement.retired.text());
   }
   TextTable table({{"LAYERS"}, {"FROM"}, {"TO"}, {"WEIGHTS", right}});

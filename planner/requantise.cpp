@@ -24,13 +24,13 @@ double bytes_per_weight(TensorType type) {
 
 std::optional<TensorType> ladder_type(std::string_view name) {
   const std::string lowered = lower_case(trim(name));
-  if (std::ranges::count(eight_bit_names, lowered) > 0) return TensorType::parse("q8_0");
-  if (std::ranges::count(rungs, lowered) > 0) return TensorType::parse(lowered);
+  if (std::ranges::contains(eight_bit_names, lowered)) return TensorType::parse("q8_0");
+  if (std::ranges::contains(rungs, lowered)) return TensorType::parse(lowered);
   return std::nullopt;
 }
 
 TensorType requantised_type(const TensorInfo& tensor, TensorType rung) {
-  const auto in_name = [&](std::string_view part) { return tensor.name.find(part) != part.npos; };
+  const auto in_name = [&](std::string_view part) { return tensor.name.contains(part); };
   if (!tensor.name.ends_with(".weight") || tensor.type.name() == "I32" || tensor.dim(1) == 1 ||
       std::ranges::any_of(kept_parts, in_name)) {
     return tensor.type;

@@ -153,7 +153,7 @@ std::optional<Route> cheapest_with_spares(const RouteGraph& graph, const RoutePr
                                           std::vector<std::size_t> order) {
   std::vector<std::size_t> spares(graph.size);
   std::iota(spares.begin(), spares.end(), 0);
-  std::erase_if(spares, [&](std::size_t i) { return std::ranges::count(order, i) > 0; });
+  std::erase_if(spares, [&](std::size_t i) { return std::ranges::contains(order, i); });
   sort_by(spares, [&](std::size_t i) { return -prices.price(i); });
   for (std::size_t i = 0; i < spares.size(); ++i) {
     if (i < max_spares || graph.required(spares[i])) insert_nearby(graph, order, spares[i]);
@@ -224,7 +224,7 @@ Route shaken(const RouteGraph& graph, Route route, int times) {
     }
     for (int added = 0; added < 4; ++added) {
       const std::size_t spare = dice() % graph.size;
-      if (std::ranges::count(order, spare) == 0) insert_nearby(graph, order, spare);
+      if (!std::ranges::contains(order, spare)) insert_nearby(graph, order, spare);
     }
     std::optional<Route> next = cheapest_in_order(graph, order);
     if (next && next->score.cost <= route.score.cost) route = std::move(*next);

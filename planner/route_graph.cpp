@@ -200,7 +200,7 @@ RouteGraph::RouteGraph(const RouteGraph& whole, std::vector<Member> members)
   for (const Member& from : members_) {
     for (int begin = 0; begin < layers; ++begin) {
       const std::span<const double> row = whole.ranges(from.candidate, begin);
-      costs_.insert(costs_.end(), row.begin(), row.end());
+      costs_.append_range(row);
       rows_.push_back(costs_.size());
     }
     for (const Member& to : members_) hops_.push_back(whole.hop(from.candidate, to.candidate));

@@ -50,7 +50,7 @@ Situation::Situation(const Cluster& of_cluster, std::span<const NodeCaps> caps,
     if (node.role != NodeRole::draining) stages[i].emplace(hosts[i], model, workload);
     if (node.role != NodeRole::standby || !node.standby_for) continue;
     const std::size_t backed = cluster.index_of(*node.standby_for);
-    if (std::ranges::count(candidates, group_of(cluster, backed).front()) == 0) {
+    if (!std::ranges::contains(candidates, group_of(cluster, backed).front())) {
       throw InputError("node {} is a standby for {}, which cannot have a stage",
                        node.address.text(), node.standby_for->text());
     }

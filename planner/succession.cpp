@@ -50,7 +50,7 @@ std::pair<bool, int> wishes_met(const Cluster& cluster, const Plan& plan) {
     if (pools[node] == Phase::prefill) {
       met.first &= stage == nullptr;
     } else if (settings.layers) {
-      met.second += std::ranges::count(plan.stages, *settings.layers, &Stage::layers) > 0 ? 1 : 0;
+      met.second += std::ranges::contains(plan.stages, *settings.layers, &Stage::layers) ? 1 : 0;
     }
   }
   for (const std::span<const Stage> crew : crews_of(plan.stages)) {
@@ -78,7 +78,7 @@ std::variant<Plan, NoFit> Succession::replan(const Plan& before,
     if (!stands_in) continue;
     node.role = NodeRole::active;
     // It stays in the decode pool. Only where another is marked so would no phase mean prefill.
-    const bool marks_decode = std::ranges::count(cluster.nodes, Phase::decode, &Node::phase) > 0;
+    const bool marks_decode = std::ranges::contains(cluster.nodes, Phase::decode, &Node::phase);
     node.phase = marks_decode ? Phase::decode : Phase::unset;
   }
   rest = with_standbys_promoted(std::move(rest));

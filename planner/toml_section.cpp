@@ -61,7 +61,7 @@ std::string table_name(std::string_view path) {
 std::string hint_for(std::string_view key, const TomlSection::Keys& own,
                      const std::vector<TomlSection::Keys>& schema) {
   for (const TomlSection::Keys& other : schema) {
-    if (std::ranges::count(other.keys, key) > 0) {
+    if (std::ranges::contains(other.keys, key)) {
       return fmt::format("it belongs {} {}", other.table.empty() ? "at" : "in",
                          table_name(other.table));
     }
@@ -89,7 +89,7 @@ toml::table parse_file(const std::filesystem::path& path) {
                        max_dots_in_line);
     }
   }
-  if (content.find('\0') != std::string::npos) {
+  if (content.contains('\0')) {
     throw InputError("{} is not a TOML file in UTF-8 text", path.string());
   }
   try {
@@ -118,7 +118,7 @@ TomlSection::TomlSection(Place place) : place_(std::make_shared<Place>(std::move
   const auto own = std::ranges::find(document.schema, place_->path, &Keys::table);
   BATON_ASSERT(own != document.schema.end());
   for (const auto& [key, value] : *place_->table) {
-    if (std::ranges::count(own->keys, key.str()) > 0) continue;
+    if (std::ranges::contains(own->keys, key.str())) continue;
     throw InputError("{}, line {}: unknown key '{:.80}'{}; {}", document.file,
                      key.source().begin.line, key.str(),
                      own->table.empty() ? "" : " in " + table_name(own->table),

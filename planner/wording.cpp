@@ -139,7 +139,7 @@ std::string_view role_name(const Stage& stage) {
 std::string device_names(const Stage& stage) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& name) {
-    if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
+    if (!name.empty() && !std::ranges::contains(names, name)) names.push_back(name);
   };
   for (const DeviceSpan& span : stage.devices) add(span.device);
   add(stage.head_device);
@@ -159,7 +159,7 @@ std::vector<std::string> whereabouts(const Stage& stage) {
     lines.push_back(
         fmt::format("{} is ggml RPC: not authenticated or encrypted", printable(gpu.device)));
   }
-  const bool several_devices = device_names(stage).find('+') != std::string::npos;
+  const bool several_devices = device_names(stage).contains('+');
   if (several_devices) {
     std::vector<std::string> parts;
     parts.reserve(stage.devices.size() + 1);

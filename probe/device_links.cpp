@@ -81,7 +81,7 @@ std::string pci_path(const fs::path& root, const std::string& from, const std::s
       std::mismatch(first.begin(), first.end(), second.begin(), second.end()).first;
   const std::string last_common = *std::prev(parting);
   if (last_common.starts_with("pci")) return "one PCIe host bridge";
-  if (last_common.find(':') != std::string::npos) return "a PCIe switch";
+  if (last_common.contains(':')) return "a PCIe switch";
   const bool is_one_node = system_value(first / "numa_node") == system_value(second / "numa_node");
   return is_one_node ? "two PCIe host bridges" : "two NUMA nodes";
 }

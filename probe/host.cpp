@@ -30,7 +30,7 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view cont
     const auto fields = split(line, ':');
     if (fields.size() < 3) continue;
     const bool unified = fields[1].empty();
-    if (!unified && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    if (!unified && !std::ranges::contains(split(fields[1], ','), controller)) continue;
     folders.push_back(root / "sys/fs/cgroup" / (unified ? "" : controller));
     for (const fs::path& part : fs::path(fields[2]).relative_path()) {
       folders.push_back(folders.back() / part);

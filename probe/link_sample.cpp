@@ -35,7 +35,7 @@ void spread(LinkMatrix& links, double LinkCaps::* figure, double sign) {
         }
       }
     }
-    members[kept].insert(members[kept].end(), joining.begin(), joining.end());
+    members[kept].append_range(joining);
   }
 }
 

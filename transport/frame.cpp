@@ -29,7 +29,7 @@ std::vector<std::byte> encode_frame(const Frame& frame, std::uint16_t version) {
   const auto head = std::as_bytes(std::span(&header, 1));
   std::vector<std::byte> bytes;
   bytes.reserve(head.size() + frame.payload.size());
-  bytes.assign(head.begin(), head.end());
+  bytes.assign_range(head);
   bytes.insert(bytes.end(), frame.payload.begin(), frame.payload.end());
   return bytes;
 }

@@ -21,7 +21,7 @@ bool equal_in_constant_time(std::string_view a, std::string_view b) {
 }
 
 bool names_loopback(const std::string& host) {
-  const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
+  const bool has_port = host.contains(':') && !host.ends_with(']');
   try {
     return Address::parse(has_port ? host : host + ":80").is_loopback();
   } catch (const InputError&) {

@@ -98,17 +98,9 @@ void answer(const HttpServer::Handler& handler, const httplib::Request& in, Body
           sink.done();
           return true;
         });
-  } else if (body.skip()) {
-    out.set_content(std::move(response.body), response.content_type);
   } else {
-    // A provider that fails is the one way for a handler to close its connection.
-    out.set_header("Connection", "close");
-    out.set_content_provider(
-        response.body.size(), response.content_type,
-        [text = response.body](std::size_t, std::size_t, httplib::DataSink& sink) {
-          sink.write(text.data(), text.size());
-          return false;
-        });
+    if (!body.skip()) out.set_header("Connection", "close");
+    out.set_content(std::move(response.body), response.content_type);
   }
 }
 
@@ -142,7 +134,7 @@ struct HttpServer::State {
     } else if (!server.bind_to_port(address.host, port)) {
       port = -1;
     }
-    // The library's backlog of 5 would stall a burst of clients for a second.
+    // The library's backlog of 128 would stall a burst of clients for a second.
     if (port < 0 || ::listen(listening, SOMAXCONN) != 0) {
       throw Error("cannot listen on {}: {}", address.text(),
                   listening < 0 ? "no such host" : system_error_text());

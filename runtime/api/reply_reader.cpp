@@ -41,7 +41,7 @@ std::vector<ReplyPiece> ReplyReader::push(const Generated& generated) {
 
 std::string ReplyReader::text_of(const Generated& generated) {
   const bool shown = generated.token && (generated.finish != Finish::end_of_text ||
-                                         std::ranges::count(marker_tokens_, *generated.token) > 0);
+                                         std::ranges::contains(marker_tokens_, *generated.token));
   if (!detokenizer_) return shown ? fmt::format(" {}", *generated.token) : "";
   std::string text = shown ? detokenizer_->push(*generated.token) : "";
   if (generated.finish != Finish::no) text += detokenizer_->finish();

@@ -34,8 +34,7 @@ std::vector<GgufSet> gguf_sets(std::vector<std::string> paths) {
     GgufSet set{path.substr(0, path.size() - extension.size())};
     // Vision projectors, importance matrices and macOS's "._" files are not models.
     const std::string name = lower_case(set.name());
-    if (name.find("mmproj") != std::string::npos || name.starts_with("imatrix") ||
-        name.starts_with('.')) {
+    if (name.contains("mmproj") || name.starts_with("imatrix") || name.starts_with('.')) {
       continue;
     }
     if (const auto count = shard_count(set.stem)) {
@@ -71,7 +70,7 @@ GgufSet choose_gguf_set(const std::vector<GgufSet>& sets, std::string_view tag,
       break;
     }
     if (name.ends_with(ending) &&
-        std::string_view("-._").find(name[name.size() - ending.size() - 1]) != std::string::npos) {
+        std::string_view("-._").contains(name[name.size() - ending.size() - 1])) {
       matches.push_back(set);
     }
   }

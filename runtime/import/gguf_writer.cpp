@@ -85,7 +85,7 @@ class Header {
 void check_writable(const TensorInfo& tensor) {
   const bool lists_experts =
       tensor.type.id == GGML_TYPE_I32 && tensor.name.ends_with(".ffn_gate_tid2eid.weight");
-  if (!lists_experts && std::ranges::count(writable_types(), tensor.type) == 0) {
+  if (!lists_experts && !std::ranges::contains(writable_types(), tensor.type)) {
     throw InputError("cannot write tensor {} as {}", tensor.name, tensor.type.name());
   }
   if (tensor.name.size() >= GGML_MAX_NAME || tensor.dims.empty() ||

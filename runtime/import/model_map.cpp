@@ -13,7 +13,7 @@ namespace {
 using enum Module::Layout;
 
 void expect_one_of(const Json& setting, std::initializer_list<std::string_view> names) {
-  if (setting && std::ranges::count(names, setting.as<std::string>()) == 0) setting.refuse();
+  if (setting && !std::ranges::contains(names, setting.as<std::string>())) setting.refuse();
 }
 
 // A window as long as the context hides nothing. Without the key, transformers assumes 4096.

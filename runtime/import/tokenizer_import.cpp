@@ -127,7 +127,7 @@ class TokenizerImport {
   std::vector<std::int64_t> ids_for(std::string_view role) const {
     std::vector<std::int64_t> ids;
     const auto add = [&](std::int64_t id) {
-      if (has_row(id) && std::ranges::count(ids, id) == 0) ids.push_back(id);
+      if (has_row(id) && !std::ranges::contains(ids, id)) ids.push_back(id);
     };
     for (const Json& file :
          {settings_, Json::read_if_present(folder_ / "special_tokens_map.json")}) {

@@ -73,7 +73,7 @@ Node& add_discovered(Cluster& cluster, const Address& address) {
 
 void add_ssh_hosts(Cluster& cluster, const ReportHost& report) {
   for (const std::string& host : cluster.discovery.ssh_hosts) {
-    if (std::ranges::count(cluster.nodes, host, &Node::ssh) > 0) continue;
+    if (std::ranges::contains(cluster.nodes, host, &Node::ssh)) continue;
     try {
       Node& node = add_discovered(
           cluster, address_of_ssh_host(host, cluster.discovery.port.value_or(default_port)));

@@ -31,7 +31,7 @@ std::string run_script(const Node& node, std::map<std::string, std::string> vari
 // A node's name may mean another address to itself, and its address may be a router's.
 Address listen_address(const Address& node) {
   if (node.is_loopback()) return node;
-  return {node.host.find(':') != std::string::npos ? "::" : "0.0.0.0", node.port};
+  return {node.host.contains(':') ? "::" : "0.0.0.0", node.port};
 }
 
 // An empty text gives no result.

@@ -16,7 +16,7 @@ bool leaves_local_gpus_open(const Cluster& cluster) {
   if (std::ranges::count_if(cluster.nodes, is_local) != 1) return false;
   const Node& node = *std::ranges::find_if(cluster.nodes, is_local);
   return node.device.empty() && !node.layers && node.role == NodeRole::active &&
-         std::ranges::count(cluster.nodes, node.address, &Node::standby_for) == 0;
+         !std::ranges::contains(cluster.nodes, node.address, &Node::standby_for);
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ Hyperparameters::Hyperparameters(const TensorSource& source, const Architecture&
     attention.push_back(kind != CacheKind::recurrent ? read_attention(own, width, kind)
                                                      : AttentionSettings{});
     if (!shape || (shape->kind != CacheKind::full &&
-                   std::ranges::count(architecture.other_caches, kind) == 0)) {
+                   !std::ranges::contains(architecture.other_caches, kind))) {
       throw InputError("cannot run this model: layer {} has a kind of attention that {} lacks",
                        own.layer, architecture.name);
     }

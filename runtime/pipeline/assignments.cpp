@@ -38,7 +38,7 @@ int sole_cuda_device(const Stage& stage) {
 
 std::vector<Ticket> Chain::links() const {
   std::set<Ticket> all(next.begin(), next.end());
-  all.insert(groups.begin(), groups.end());
+  all.insert_range(groups);
   all.erase(no_ticket);
   return {all.begin(), all.end()};
 }
@@ -245,7 +245,7 @@ std::vector<Assignments::Link> Assignments::feeds_to(Ticket block,
     if (layers.empty() || ticket == block || (from.share.weights == to.share.weights && !is_twin))
       continue;
     std::vector devices{sole_cuda_device(from), sole_cuda_device(to)};
-    if (from.node == to.node || std::ranges::count(devices, Connect::no_gpu) > 0) devices.clear();
+    if (from.node == to.node || std::ranges::contains(devices, Connect::no_gpu)) devices.clear();
     feeds.push_back(
         {{from.node, to.node}, devices, ticket, block, layers, is_twin || from.share.leads()});
   }
@@ -275,7 +275,7 @@ Ticket Assignments::move_cache(const Link& over, MoveCache::Mode mode, std::vect
 std::vector<Ticket> Assignments::await_feeds(const std::vector<Ticket>& sources) {
   std::vector<Ticket> pushes;
   for (const auto& [ticket, feed] : links_) {
-    if (std::ranges::count(sources, feed.source) == 0 || !is_settled(feed.target)) continue;
+    if (!std::ranges::contains(sources, feed.source) || !is_settled(feed.target)) continue;
     pushes.push_back(move_cache(feed, MoveCache::Mode::push_and_wait, all_slots()));
   }
   return pushes;
@@ -311,7 +311,7 @@ void Assignments::disconnect(Ticket ticket) {
 }
 
 void Assignments::remove_node(std::size_t node) {
-  disconnect_if([&](Ticket, const Link& one) { return std::ranges::count(one.nodes, node) > 0; });
+  disconnect_if([&](Ticket, const Link& one) { return std::ranges::contains(one.nodes, node); });
   forget_blocks([&](Ticket, const Block& held) { return held.stage.node == node; });
   std::erase_if(awaited_, [&](const auto& order) { return order.second.node == node; });
   may_have_leftovers_.erase(node);

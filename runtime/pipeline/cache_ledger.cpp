@@ -30,7 +30,7 @@ void CacheLedger::note_run(int slot, int position, std::span<const Token> tokens
     lane.units.end = layer.back().units.end;
     layer.resize(1);
     lane.tokens.resize(held.common);
-    if (continues) lane.tokens.insert(lane.tokens.end(), tokens.begin(), tokens.end());
+    if (continues) lane.tokens.append_range(tokens);
     lane.writer = no_ticket;
   }
   held.common = held.layers.front().front().tokens.size();

@@ -24,7 +24,7 @@ int Holdings::held(int slot, std::span<const Token> tokens) const {
   if (checkpoints.empty()) return length;
   int best = 0;
   for (const int position : *checkpoints.front()) {
-    const auto has = [&](const auto* list) { return std::ranges::count(*list, position) > 0; };
+    const auto has = [&](const auto* list) { return std::ranges::contains(*list, position); };
     if (position <= length && std::ranges::all_of(checkpoints, has))
       best = std::max(best, position);
   }

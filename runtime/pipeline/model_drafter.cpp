@@ -52,7 +52,7 @@ std::optional<Guess> ModelDrafter::guess(int slot, std::span<const Token> tokens
   const auto chunk = tokens.subspan(position, count);
   auto logits = runner_.forward(
       {{{slot, position, count, is_level ? 1 : 0}}, {chunk.begin(), chunk.end()}}, {});
-  cached.insert(cached.end(), chunk.begin(), chunk.end());
+  cached.append_range(chunk);
   if (!is_level) return std::nullopt;
   logits = logits.first(shared_vocabulary_);
   const Token token = sample(logits, {}, 0);

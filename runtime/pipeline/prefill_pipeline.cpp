@@ -121,7 +121,7 @@ void PrefillPipeline::ask(Errand& errand) {
 bool PrefillPipeline::advance(Errand& errand) {
   using enum Errand::Phase;
   if (errand.phase == computing) {
-    if (has_more_to_send(errand) || std::ranges::count(flights_, errand.slot, &Flight::slot) > 0)
+    if (has_more_to_send(errand) || std::ranges::contains(flights_, errand.slot, &Flight::slot))
       return false;
     errand.phase = moving;
     for (const auto& [ticket, feed] : feeds_) {

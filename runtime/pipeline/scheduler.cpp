@@ -54,7 +54,7 @@ void Scheduler::finish(int slot) {
   if (!away_.contains(slot)) slots_.release(slot);
   due_.erase(slot);
   running_.erase(slot);
-  if (std::ranges::count(freed_slots_, slot) == 0) freed_slots_.push_back(slot);
+  if (!std::ranges::contains(freed_slots_, slot)) freed_slots_.push_back(slot);
 }
 
 std::vector<RequestId> Scheduler::cancel_all() {
@@ -110,7 +110,7 @@ void Scheduler::resume(const Workload& workload, int stages, double link_seconds
 
 int Scheduler::flights_of(const Sequence& sequence) const {
   return static_cast<int>(std::ranges::count_if(flights_, [&](const Flight& flight) {
-    return std::ranges::count(flight.tickets, sequence.ticket) > 0;
+    return std::ranges::contains(flight.tickets, sequence.ticket);
   }));
 }
 
@@ -135,7 +135,7 @@ bool Scheduler::suits_pool(const Request& request, const Slots::Claim& claim) co
 
 bool Scheduler::is_in_flight(int slot) const {
   return std::ranges::any_of(flights_, [&](const Flight& flight) {
-    return std::ranges::count(flight.runs, slot, &Run::slot) > 0 || involves(flight.copies, slot);
+    return std::ranges::contains(flight.runs, slot, &Run::slot) || involves(flight.copies, slot);
   });
 }
 

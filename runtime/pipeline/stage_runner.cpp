@@ -160,7 +160,7 @@ void StageRunner::restore(const CachePiece& piece, Ticket link, const Collect& c
       }
       const Regions regions = block_->room_for_cache(span, cache.posted_bytes);
       if (regions.empty()) throw Error("layer {} takes no cache in place", layer);
-      room.insert(room.end(), regions.begin(), regions.end());
+      room.append_range(regions);
     }
     if (!room.empty()) collect(room);
   } catch (const Error&) {

@@ -63,7 +63,7 @@ class Driver {
     } else if (what == "forward") {
       const auto step = unpack<Step>(fields, std::move(bytes));
       const auto values = std::as_bytes(block_->forward(step.batch, step.hidden));
-      done.bytes.assign(values.begin(), values.end());
+      done.bytes.assign_range(values);
       const PagingCounts counts = block_->paging();
       done.fields = {counts.hits, counts.misses, counts.bytes_read};
     } else if (what == "copy_prefix") {

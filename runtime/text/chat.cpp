@@ -24,9 +24,7 @@ constexpr std::string_view sample_request = R"({
       {"id": "1", "function": {"name": "sample_tool", "arguments": {"key": "sample_value"}}}]},
     {"role": "tool", "tool_call_id": "1", "content": "Done."}]})";
 
-bool has(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
+bool has(std::string_view text, std::string_view part) { return text.contains(part); }
 
 std::string without_blanks(std::string text) {
   std::erase_if(text, is_blank);

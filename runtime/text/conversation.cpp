@@ -128,7 +128,7 @@ Value with_description(const Value& tool) {
 
 bool holds_reasoning(std::string_view content) {
   return std::ranges::any_of(reasoning_formats, [&](const ReasoningFormat& format) {
-    return content.find(format.close) != std::string::npos;
+    return content.contains(format.close);
   });
 }
 
@@ -290,7 +290,7 @@ void Conversation::describe_tools(const ToolFormat& format) {
 }
 
 bool Conversation::has_system_message() const {
-  return std::ranges::count(messages_, "system", &Message::role) > 0;
+  return std::ranges::contains(messages_, "system", &Message::role);
 }
 
 Value Conversation::messages(SystemTurns kept) const {

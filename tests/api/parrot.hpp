@@ -58,7 +58,7 @@ class Parrot : public BlockRunner {
  private:
   static Token next(const std::string& seen) {
     if (seen.starts_with('!')) throw Error("the fan fell off");
-    if (seen.find('^') == std::string::npos) {
+    if (!seen.contains('^')) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
       return 'x';
     }

@@ -73,6 +73,7 @@ void wait_until(Condition holds) {
 struct Site {
   explicit Site(const ApiOptions& options = {.listen = any_port}, bool has_template = true)
       : server(options), authorization{{"Authorization", "Bearer " + options.key}} {
+    if (options.key.empty()) authorization.clear();
     CHECK(get("/health").status == 503);
     Metadata metadata = parrot_metadata();
     if (has_template) metadata.values["tokenizer.chat_template"] = std::string(chat_template);
@@ -108,7 +109,7 @@ struct Site {
     return post(chat_path, fields);
   }
   void wait_for_metric(const std::string& line) const {
-    wait_until([&] { return get("/metrics").text.find("\nbaton_" + line + '\n') != line.npos; });
+    wait_until([&] { return get("/metrics").text.contains("\nbaton_" + line + '\n'); });
   }
 
   Workload workload{.context = 2048, .streams = 2, .micro_batch = 64, .logit_rows = 64};
@@ -271,7 +272,7 @@ TEST_CASE("a full queue gives 429, and a client that leaves frees its place") {
   site.wait_for_metric("requests_waiting 2");
   const Answer refused = site.complete("a", {{"stream", true}});
   CHECK(refused.status == 429);
-  CHECK(refused.headers.contains("Retry-After"));
+  CHECK(refused.headers.count("Retry-After") == 1);
 
   clients.pop_back();
   clients.pop_back();
@@ -324,7 +325,7 @@ TEST_CASE("when a stage fails, open requests name its node, and service resumes"
 TEST_CASE("the dashboard's files need no key, but its data does, and so does a retirement") {
   const Site site({.listen = any_port, .key = "secret"});
   const Answer page = site.get("/");
-  CHECK((page.status == 200 && page.headers.contains("Content-Security-Policy")));
+  CHECK((page.status == 200 && page.headers.count("Content-Security-Policy") == 1));
   CHECK(site.get("/dashboard/state").status == 401);
   const json state = site.get("/dashboard/state", site.authorization).body();
   CHECK(state.at("coordinator").at("state") == "serving");

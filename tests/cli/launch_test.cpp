@@ -80,7 +80,7 @@ TEST_CASE("up copies baton and starts it, a run sends the layers, and down stops
     CHECK(entry.path().filename() != "pwned");
     if (entry.is_regular_file() && entry.path().filename() != "cluster.key" &&
         entry.file_size() < 100'000)
-      CHECK(read_file(entry.path(), megabyte).find(key) == std::string::npos);
+      CHECK_FALSE(read_file(entry.path(), megabyte).contains(key));
   }
 }
 

@@ -7,7 +7,7 @@ function(run)
 endfunction()
 
 file(WRITE "${work}/user/CMakeLists.txt" "
-  cmake_minimum_required(VERSION 3.22)
+  cmake_minimum_required(VERSION 4.4)
   project(user CXX)
   find_package(baton REQUIRED)
   add_executable(user \"${SOURCE}/examples/three_node_local.cpp\")

@@ -27,7 +27,7 @@ inline void for_each_family(const std::function<void(const Family&)>& check) {
   const char* wanted = std::getenv("BATON_FAMILY");
   for (const Family& family : families()) {
     CAPTURE(family.name);
-    if (wanted == nullptr || family.name.find(wanted) != std::string::npos) check(family);
+    if (wanted == nullptr || family.name.contains(wanted)) check(family);
   }
 }
 

@@ -176,7 +176,7 @@ TEST_CASE("a layer whose state would not fit in a frame is refused") {
   const FamilyFile file(recipe);
   TensorIndex index = file.source.index();
   for (TensorInfo& tensor : index.tensors) {
-    const auto is = [&](const char* name) { return tensor.name.find(name) != std::string::npos; };
+    const auto is = [&](const char* name) { return tensor.name.contains(name); };
     if (is("attn_qkv") || is("attn_gate") || is("ssm_conv1d")) tensor.dims[1] *= length / 32;
     if (is("ssm_norm") || is("ssm_out")) tensor.dims[0] *= length / 32;
   }

@@ -39,7 +39,7 @@ class Stages {
       const int count = left > 8 ? std::min(left - 8, chunk_) : 1;
       const auto first = tokens.begin() + position;
       const auto rows = forward({{{slot, position, count, count}}, {first, first + count}});
-      all.insert(all.end(), rows.begin(), rows.end());
+      all.append_range(rows);
       position += count;
     }
     return all;

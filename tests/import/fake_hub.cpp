@@ -57,7 +57,7 @@ void FakeHub::set_faults(Faults faults) {
 int FakeHub::requests_with(std::string_view text) const {
   const std::scoped_lock lock(mutex_);
   return static_cast<int>(std::ranges::count_if(
-      requests_, [&](const std::string& head) { return head.find(text) != std::string::npos; }));
+      requests_, [&](const std::string& head) { return head.contains(text); }));
 }
 
 void FakeHub::serve(int connection) {

@@ -101,8 +101,8 @@ TEST_CASE("sequences keep to themselves through random batches, rollbacks and re
       const int count = static_cast<int>(fresh.size());
       const int outputs = static_cast<int>(random() % (count + 1));
       batch.runs.push_back({slot, static_cast<int>(held[slot].size()), count, outputs});
-      batch.tokens.insert(batch.tokens.end(), fresh.begin(), fresh.end());
-      held[slot].insert(held[slot].end(), fresh.begin(), fresh.end());
+      batch.tokens.append_range(fresh);
+      held[slot].append_range(fresh);
       const auto all = reference_logits(file.source, held[slot]);
       expected.insert(expected.end(), all.end() - outputs * vocabulary, all.end());
     }

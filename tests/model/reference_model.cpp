@@ -37,7 +37,7 @@ class Reference {
       } else {
         source.read(tensor, 0, std::as_writable_bytes(std::span(values)));
       }
-      weights_[tensor.name].assign(values.begin(), values.end());
+      weights_[tensor.name].assign_range(values);
     }
   }
 
@@ -150,7 +150,7 @@ std::vector<float> reference_logits(const TensorSource& source, const std::vecto
   std::vector<float> logits;
   for (int position = 0; const Token token : tokens) {
     const Row row = reference.next(token, position++);
-    logits.insert(logits.end(), row.begin(), row.end());
+    logits.append_range(row);
   }
   return logits;
 }

@@ -146,7 +146,7 @@ TEST_CASE("however requests interleave, share prefixes, guess and leave, each ge
                         .wants_prompt_logits = up_to(6) == 1};
         const auto& reply = unsaid[scheduler.submit(request)] =
             reply_alone(request, workload.context);
-        conversation.insert(conversation.end(), reply.begin(), reply.end());
+        conversation.append_range(reply);
       }
       for (const Generated& generated : simulation.advance(up_to(2) == 1)) {
         std::vector<Token>& expected = unsaid.at(generated.request);

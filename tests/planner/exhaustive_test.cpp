@@ -86,7 +86,7 @@ Scenario random_scenario(unsigned seed, int most_nodes = 4, int most_layers = 6)
 // breaks a rule.
 double judged(const Situation& situation, const Split& split) {
   for (const std::size_t node : situation.candidates) {
-    const bool used = std::ranges::count(split, node, &Route::Leg::candidate) > 0;
+    const bool used = std::ranges::contains(split, node, &Route::Leg::candidate);
     if (!used && situation.needs_stage(node)) return impossible;
   }
   const Links& links = situation.links;
@@ -131,7 +131,7 @@ void visit_splits(const Situation& situation, Split& split, const Visit& visit) 
   const int begin = split.empty() ? 0 : split.back().layers.end;
   if (begin == situation.model.layer_count()) return visit(split, judged(situation, split));
   for (const std::size_t node : situation.candidates) {
-    if (std::ranges::count(split, node, &Route::Leg::candidate) > 0) continue;
+    if (std::ranges::contains(split, node, &Route::Leg::candidate)) continue;
     for (int end = begin + 1; end <= situation.model.layer_count(); ++end) {
       if (!situation.stages[node]->best_layout({begin, end})) continue;
       split.push_back({node, {begin, end}});
@@ -185,7 +185,7 @@ TEST_CASE("each objective's plan equals exhaustive search's, and exists whenever
     if (best == impossible) {
       const NoFit no_fit = s.refused();
       REQUIRE((no_fit.needed_bytes > no_fit.available_bytes ||
-               no_fit.message.find("cannot reach") != std::string::npos));
+               no_fit.message.contains("cannot reach")));
       continue;
     }
     const Plan plan = s.planned();

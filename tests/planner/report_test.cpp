@@ -87,8 +87,7 @@ TEST_CASE(
     return std::array{plan_table(plan), plan_page(s.model, s.cluster.workload, plan)};
   };
   for (const std::string& text : both()) {
-    for (const char* word : {"Proven gap", "requantised", "the link"})
-      CHECK(text.find(word) == text.npos);
+    for (const char* word : {"Proven gap", "requantised", "the link"}) CHECK(!text.contains(word));
   }
   plan.optimality_gap = 0.01234;
   plan.requantised_to = "Q4_K";
@@ -102,7 +101,7 @@ TEST_CASE("many nodes that are unused for one reason share a row") {
   Plan plan = varied().planned();
   for (int node = 10; node < 60; ++node) plan.unused.push_back({Scenario::address(node), "slow"});
   check_mentions(plan_table(plan), {"n3:1", "n10:1", "slow (and 49 more)"});
-  CHECK(plan_table(plan).find("n11:1") == std::string::npos);
+  CHECK_FALSE(plan_table(plan).contains("n11:1"));
 }
 
 TEST_CASE("the page shows every node and loads nothing") {
@@ -111,7 +110,7 @@ TEST_CASE("the page shows every node and loads nothing") {
   check_mentions(page,
                  {"192.168.100.101:19100", "backs n1:1", "n3:1", "cuda:0", "on disk", "8 of 288"});
   for (const char* word : {"<script", "src=", "href=", "url(", "@import", ":nan", ":inf", ":-"}) {
-    CHECK_MESSAGE(page.find(word) == page.npos, word);
+    CHECK_MESSAGE(!page.contains(word), word);
   }
 }
 

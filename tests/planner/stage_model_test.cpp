@@ -204,7 +204,7 @@ TEST_CASE("a node that is sent its weights gets no more of them than its disk ho
   for (const Stage& stage : plan.stages) CHECK(stage.layers.size() == (stage.node == 0 ? 4 : 8));
   s.caps[1] = s.caps[0];
   const auto outcome = baton::plan(s.cluster, s.caps, s.model, Workload{});
-  CHECK(std::get<NoFit>(outcome).message.find("cache_gb allows 4.50 GB") != std::string::npos);
+  CHECK(std::get<NoFit>(outcome).message.contains("cache_gb allows 4.50 GB"));
 }
 
 TEST_CASE("each further byte of RAM is a byte less on disk, and saves its reading") {

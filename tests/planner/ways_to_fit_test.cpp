@@ -37,7 +37,7 @@ struct Cramped : Scenario {
 };
 
 int number_after(const std::string& text, std::string_view lead) {
-  REQUIRE_MESSAGE(text.find(lead) != text.npos, text);
+  REQUIRE_MESSAGE(text.contains(lead), text);
   return std::stoi(text.substr(text.find(lead) + lead.size()));
 }
 
@@ -56,7 +56,7 @@ TEST_CASE("the suggested context and streams fit, and one more of either does no
 TEST_CASE("the suggested precision is the widest that fits") {
   Cramped s(0.92, 4096);
   check_mentions(s.ways(), {R"(precision_ladder = ["q5_k"])"});
-  CHECK(s.ways().find("context =") == std::string::npos);
+  CHECK(!s.ways().contains("context ="));
   s.model = price_model(s.index, s.cluster, TensorType::parse("q5_k"));
   CHECK(s.fits());
   s.model = price_model(s.index, s.cluster, TensorType::parse("q6_k"));

@@ -55,7 +55,7 @@ TEST_CASE("each node in turn is retired under load, and the survivors take its l
       check_mentions(exit.errors, {"switching traffic", name_of(node) + " is retired"});
       const Nodes route = rig.route();
       REQUIRE(route.size() == 2);
-      REQUIRE(std::ranges::count(route, node) == 0);
+      REQUIRE(!std::ranges::contains(route, node));
       traffic.flow();
       undo(rig, node);
       rig.wait_for_state(node, "standby");

@@ -55,7 +55,7 @@ TEST_CASE("callers without the key get nothing, and disturb no reply") {
     check_refuses<LinkError>([&] { outsider.dial(worker).get(); }, {"cluster key"});
     for (const std::string& bytes : {std::string(100'000, '\xff'), bytes_of(AskStatus{}),
                                      bytes_of(Release{}), std::string("GET / HTTP/1.1\r\n\r\n")}) {
-      REQUIRE(answer_to(worker, bytes).find("BATN") == std::string::npos);
+      REQUIRE_FALSE(answer_to(worker, bytes).contains("BATN"));
     }
   }
   require_undisturbed(rig, traffic, log);

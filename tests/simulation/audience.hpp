@@ -51,7 +51,7 @@ class Audience {
     const std::vector<Token> reply =
         undisturbed_reply(HashBlock({{0, simulated_layers}}, recurrent_), request);
     texts_.push_back(request.prompt);
-    texts_.back().insert(texts_.back().end(), reply.begin(), reply.end());
+    texts_.back().append_range(reply);
     if (texts_.size() > 12) texts_.pop_front();
     if (request.wants_prompt_logits) rows_due_ = static_cast<int>(request.prompt.size());
     open_[scheduler.submit(request)] = {{reply.begin(), reply.end()}, request.wants_prompt_logits};

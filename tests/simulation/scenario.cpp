@@ -128,7 +128,7 @@ class Simulation {
   void start_coordinator() {
     const auto keep = [this](const std::vector<Address>& retired) {
       for (int node = 0; node < nodes_; ++node)
-        listed(node).retired = std::ranges::count(retired, listed(node).address) > 0;
+        listed(node).retired = std::ranges::contains(retired, listed(node).address);
     };
     coordinator_ = std::make_shared<SimulatedCoordinator>(
         world_, network_, setting_.first, setting_.second, RetiredList{.write = keep});
@@ -156,7 +156,7 @@ class Simulation {
     for (const char* kind :
          {"running on", "moving to", "cannot serve", "stuck for", "cannot reach", "stands by",
           "is retired", "with 0 tokens", " + ", "prefill moves", "prefill too"}) {
-      if (note.find(kind) != std::string::npos) ++tally_[fmt::format("notes: {}", kind)];
+      if (note.contains(kind)) ++tally_[fmt::format("notes: {}", kind)];
     }
     handovers_ += note.starts_with("running on") ? 1 : 0;
   }

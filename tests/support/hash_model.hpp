@@ -88,7 +88,7 @@ class HashBlock : public BlockRunner {
       const Cache& cache = caches_[{slot, layer, 0}];
       std::vector<int> kept;
       for (const auto& [position, state] : cache) {
-        if (!common || std::ranges::count(*common, position) > 0) kept.push_back(position);
+        if (!common || std::ranges::contains(*common, position)) kept.push_back(position);
       }
       common = kept;
     }

@@ -12,7 +12,7 @@ namespace baton::testing {
 
 inline void check_mentions(const std::string& text, std::initializer_list<std::string_view> parts) {
   for (const std::string_view part : parts) {
-    CHECK_MESSAGE(text.find(part) != std::string::npos, "expected '", part, "' in: ", text);
+    CHECK_MESSAGE(text.contains(part), "expected '", part, "' in: ", text);
   }
 }
 

@@ -202,11 +202,11 @@ TEST_CASE("Kimi's calls and results get the ids that it was trained on") {
 
 TEST_CASE("the system message lists the tools where DeepSeek's template does not") {
   const ChatPrompt prompt = render(writing(deepseek, ""), offering());
-  CHECK(text_of(prompt).find(R"({"name": "g"})") != std::string::npos);
+  CHECK(text_of(prompt).contains(R"({"name": "g"})"));
   CHECK(std::ranges::any_of(prompt.parts, [](const ChatPrompt::Part& part) {
-    return part.from_template && part.text.find("NAME<｜tool▁sep｜>") != std::string::npos;
+    return part.from_template && part.text.contains("NAME<｜tool▁sep｜>");
   }));
-  CHECK(text_of(render(writing(deepseek), offering())).find("NAME") == std::string::npos);
+  CHECK_FALSE(text_of(render(writing(deepseek), offering())).contains("NAME"));
 }
 
 TEST_CASE("a template with channels sees a description for every tool") {

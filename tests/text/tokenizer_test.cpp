@@ -19,7 +19,7 @@ using Integers = std::vector<std::int64_t>;
 class TestVocabulary {
  public:
   void add(const Texts& texts, TokenKind kind = TokenKind::normal) {
-    texts_.insert(texts_.end(), texts.begin(), texts.end());
+    texts_.append_range(texts);
     kinds_.resize(texts_.size(), static_cast<std::int64_t>(kind));
     set("tokens", texts_);
     set("token_type", kinds_);

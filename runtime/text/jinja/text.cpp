@@ -79,7 +79,7 @@ bool is_space(std::string_view character) {
   const char32_t c = code_point(character);
   if (c < 0x80) return (c >= '\t' && c <= '\r') || (c >= 0x1C && c <= ' ');
   constexpr std::u32string_view others = U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000";
-  return (c >= 0x2000 && c <= 0x200A) || others.find(c) != std::u32string_view::npos;
+  return (c >= 0x2000 && c <= 0x200A) || others.contains(c);
 }
 
 std::string_view stripped(std::string_view text, Ends ends,

@@ -10,12 +10,12 @@
 namespace baton {
 
 inline constexpr std::string_view reply_blanks = " \t\r\n";
-inline bool is_blank(char c) { return reply_blanks.find(c) != std::string_view::npos; }
+inline bool is_blank(char c) { return reply_blanks.contains(c); }
 
 inline bool is_tool_name(std::string_view name) {
   return !name.empty() && name.size() <= 128 && std::ranges::all_of(name, [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           std::string_view("_-.:/").find(c) != std::string_view::npos;
+           std::string_view("_-.:/").contains(c);
   });
 }
 

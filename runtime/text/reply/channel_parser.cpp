@@ -41,8 +41,7 @@ class ChannelParser : public BufferedParser {
     out.all = push("");
     if (body_) {
       give(pending);
-    } else if (pending.find("<|") == std::string::npos &&
-               pending.find(recipient_mark) == std::string::npos) {
+    } else if (!pending.contains("<|") && !pending.contains(recipient_mark)) {
       out.add(Kind::content, pending);
     }
     pending.clear();

@@ -46,7 +46,7 @@ class GemmaCall : public CallReader {
 
   bool is_punctuation(char c) const {
     if (wants_key_) return c == ':' || c == '}';
-    return std::string_view("{}[],").find(c) != std::string::npos;
+    return std::string_view("{}[],").contains(c);
   }
 
   void take_punctuation(char c) {

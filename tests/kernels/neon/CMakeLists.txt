@@ -1,6 +1,6 @@
 # A project of its own, for scripts/check-neon: only the kernels and their tests, which need no
 # library built for arm64 but ggml. They are run by qemu-user.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
