@@ -77,8 +77,7 @@ Address Address::parse(std::string_view text) { return parse_address(text, 1); }
 Address Address::parse_listen(std::string_view text) { return parse_address(text, 0); }
 
 std::string Address::text() const {
-  return !host.contains(':') ? fmt::format("{}:{}", host, port)
-                             : fmt::format("[{}]:{}", host, port);
+  return host.contains(':') ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
 }
 
 bool Address::is_loopback() const {

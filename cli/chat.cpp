@@ -16,11 +16,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-volatile std::sig_atomic_t interrupted = 0;
+volatile std::sig_atomic_t reply_interrupted = 0;
 
 // While it exists, Ctrl-C sets the flag instead of ending the program.
 struct Interruptible {
-  Interruptible() : before(std::signal(SIGINT, [](int) { interrupted = 1; })) { interrupted = 0; }
+  Interruptible() : before(std::signal(SIGINT, [](int) { reply_interrupted = 1; })) {
+    reply_interrupted = 0;
+  }
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible() { std::signal(SIGINT, before); }
@@ -81,7 +83,7 @@ class Conversation {
                        [this](Token token) { return tokenizer_.ends_generation(token); }});
     ReplyReader reader(tokenizer_, {std::move(prompt.parser)});
     std::string content;
-    while (reader.end() == ReplyReader::End::no && interrupted == 0) {
+    while (reader.end() == ReplyReader::End::no && reply_interrupted == 0) {
       const auto generated = reply->next(after(Seconds(0.05)));
       if (!generated) continue;
       for (const ReplyPiece& piece : reader.push(*generated)) {

@@ -57,18 +57,18 @@ void show_planning(Cluster cluster, std::vector<NodeCaps> caps, const TensorInde
   print(retirement_report(before, fitted(retire(cluster, caps, model, workload, before, leaving))));
 }
 
-struct Answer {
+struct Generation {
   std::vector<float> prompt_logits;
   std::vector<Token> reply;
 
-  bool operator==(const Answer&) const = default;
+  bool operator==(const Generation&) const = default;
 };
 
-Answer answer_alone(const TensorSource& model, const BlockSpec& whole, const Request& request) {
+Generation answer_alone(const TensorSource& model, const BlockSpec& whole, const Request& request) {
   ModelRunner runner(model, whole);
   const auto length = static_cast<int>(request.prompt.size());
   std::span<const float> logits = runner.forward({{{0, 0, length, length}}, request.prompt}, {});
-  Answer answer{{logits.begin(), logits.end()}};
+  Generation answer{{logits.begin(), logits.end()}};
   logits = logits.last(logits.size() / length);
   for (int position = length; position < length + request.max_tokens; ++position) {
     answer.reply.push_back(sample(logits, request.sampling, position - 1));
@@ -77,8 +77,8 @@ Answer answer_alone(const TensorSource& model, const BlockSpec& whole, const Req
   return answer;
 }
 
-Answer answer_through(Pipeline pipeline, const Request& request) {
-  Answer answer;
+Generation answer_through(Pipeline pipeline, const Request& request) {
+  Generation answer;
   pipeline.scheduler().submit(request);
   while (const auto event = pipeline.next()) {
     if (const auto* row = std::get_if<LogitsRow>(&*event)) {
@@ -113,10 +113,10 @@ void show_pipeline(Fleet& fleet, const std::vector<NodeCaps>& caps) {
       fitted(plan(cluster, caps, price_model(model.index(), cluster), workload));
   print(plan_table(three_ranks));
   fleet.open_model(model);
-  const Answer split = answer_through(Pipeline(fleet, three_ranks, workload), request);
+  const Generation split = answer_through(Pipeline(fleet, three_ranks, workload), request);
   const BlockSpec whole{
       .layers = {0, seeded.layers}, .workload = workload, .threads = fleet.threads(0)};
-  const Answer alone = answer_alone(model, whole, request);
+  const Generation alone = answer_alone(model, whole, request);
   print(fmt::format("\nthree ranks: {}\none process: {}\n", fmt::join(split.reply, " "),
                     fmt::join(alone.reply, " ")));
   if (split != alone) throw Error("the three ranks' logits or tokens differ from one process's");

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int least_context = 16;  // a shorter one is no help
 
-struct Trial {
+struct FitTrial {
   const Cluster& cluster;  // with an active node
   std::span<const NodeCaps> caps;
   const TensorIndex& index;
@@ -61,7 +61,7 @@ std::string ways_to_fit(const Cluster& cluster, std::span<const NodeCaps> caps,
                         const TensorIndex& index, const Workload& workload) {
   const Cluster settled = without_pools(with_standbys_promoted(cluster));
   if (!has_active_node(settled)) return "";
-  const Trial trial{settled, caps, index, workload};
+  const FitTrial trial{settled, caps, index, workload};
   const ModelCost model = price_model(index, cluster);
 
   std::string ways;

@@ -8,6 +8,8 @@ baton_library(transport
 target_include_directories(baton_transport SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})
 # Asio 1.22 does not find standard coroutines under Clang by itself.
 target_compile_definitions(baton_transport PRIVATE ASIO_HAS_CO_AWAIT=1 ASIO_HAS_STD_COROUTINE=1)
+# GCC takes the allocator of Asio's coroutine frames, once inlined, for a mismatch.
+target_compile_options(baton_transport PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
 target_link_libraries(baton_transport PUBLIC baton::base PRIVATE OpenSSL::SSL)
 set_source_files_properties(reduce.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 

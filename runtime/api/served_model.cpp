@@ -4,9 +4,8 @@ namespace baton {
 
 ServedModel::ServedModel(std::string model_name, const Metadata& metadata)
     : name(std::move(model_name)),
-      takes_reasoning_effort(
-          metadata.get_or<std::string>("tokenizer.chat_template", "").find("reasoning_effort") !=
-          std::string::npos) {
+      takes_reasoning_effort(metadata.get_or<std::string>("tokenizer.chat_template", "")
+                                 .contains("reasoning_effort")) {
   if (Tokenizer::is_in(metadata)) tokenizer.emplace(metadata);
   try {
     require_tokenizer();

@@ -42,7 +42,7 @@ std::unique_ptr<Subprocess> start_slurm_workers(const std::filesystem::path& pro
   const Instant deadline = after(slurm_timeout);
   for (std::size_t listening = 0; listening < hosts;) {
     if (const auto line = step->read_line(deadline)) {
-      listening += line->find(listening_prefix) != std::string::npos ? 1 : 0;
+      listening += line->contains(listening_prefix) ? 1 : 0;
       continue;
     }
     throw Error("srun started {} of {} workers: {:.300}", listening, hosts,

@@ -8,12 +8,12 @@ namespace baton {
 namespace {
 
 constexpr Seconds reply_timeout{60};
-constexpr Bytes piece_bytes = 32 << 10;
+constexpr Bytes ping_bytes = 32 << 10;
 constexpr int most_pieces = 128;
 constexpr Seconds long_enough{0.02};
 
 Seconds round_trip(Connection& connection, int pieces) {
-  const Frame piece = encode(Ping{false, std::vector<std::uint8_t>(piece_bytes)});
+  const Frame piece = encode(Ping{false, std::vector<std::uint8_t>(ping_bytes)});
   const Instant start = Clock::now();
   for (int i = 0; i < pieces; ++i) connection.send(piece);
   connection.send(encode(Ping{}));
@@ -38,7 +38,7 @@ LinkCaps measure_link(Network& network, const Address& address) try {
   for (int pieces = 2; pieces <= most_pieces; pieces *= 4) {
     const Seconds whole = round_trip(connection, pieces);
     const Seconds on_wire = std::max(whole - Seconds(2 * link.delay_seconds), whole / 10);
-    link.bytes_per_second = pieces * piece_bytes / on_wire.count();
+    link.bytes_per_second = pieces * ping_bytes / on_wire.count();
     if (on_wire > long_enough + Seconds(8 * link.delay_seconds)) break;
   }
   return link;

@@ -21,7 +21,7 @@ constexpr Seconds time_to_start{30};
 constexpr Seconds look_interval{0.1};
 constexpr Seconds most_probe_silence{120};
 constexpr Seconds most_copy_delay{10};  // which covers a recurrent state
-constexpr double slowest_bytes_per_second = 1e6;
+constexpr double least_copy_bytes_per_second = 1e6;
 
 DriverCall packed(std::string what, const Message& message) {
   Frame frame = encode(message);
@@ -157,7 +157,7 @@ class DrivenBlock final : public BlockRunner {
         std::max(1.0 * call.bytes.size(), 1.0 * token_bytes_ * (span.end - span.begin));
     const Seconds limit = may_be_computing_
                               ? Seconds::max()
-                              : most_copy_delay + Seconds(bytes / slowest_bytes_per_second);
+                              : most_copy_delay + Seconds(bytes / least_copy_bytes_per_second);
     return driver_->ask(call, {}, {}, limit).bytes;
   }
 

@@ -9,4 +9,4 @@ baton_library(text added_tokens.cpp byte_level_bpe.cpp pre_tokenizer.cpp samplin
               jinja/text.cpp jinja/value.cpp)
 target_link_libraries(baton_text PUBLIC baton::planner nlohmann_json::nlohmann_json
                       PRIVATE PkgConfig::pcre2)
-baton_compile_apart(jinja/lexer.cpp)
+baton_compile_apart(jinja/lexer.cpp jinja/methods.cpp)

@@ -24,8 +24,6 @@ constexpr std::string_view sample_request = R"({
       {"id": "1", "function": {"name": "sample_tool", "arguments": {"key": "sample_value"}}}]},
     {"role": "tool", "tool_call_id": "1", "content": "Done."}]})";
 
-bool has(std::string_view text, std::string_view part) { return text.contains(part); }
-
 std::string without_blanks(std::string text) {
   std::erase_if(text, is_blank);
   return text;
@@ -37,7 +35,7 @@ const ToolFormat* format_of(std::string_view sample) {
   for (const ToolFormat& format : tool_formats) {
     const std::string call =
         fmt::format("{}{}sample_tool{}", format.turn_start, format.before_name, format.after_name);
-    if (has(sample, without_blanks(call))) found = &format;
+    if (sample.contains(without_blanks(call))) found = &format;
   }
   return found;
 }
@@ -50,11 +48,11 @@ class Dialect {
         bos_(Tokenizer::spelling_of("bos", metadata)),
         eos_(Tokenizer::spelling_of("eos", metadata)) {
     for (const ReasoningFormat& format : reasoning_formats) {
-      if (has(source, format.open) || has(source, format.close)) reasoning_ = &format;
+      if (source.contains(format.open) || source.contains(format.close)) reasoning_ = &format;
     }
     learn_tool_calls();
     in_channels_ =
-        has(source, "<|channel|>final") || (calls_ != nullptr && calls_->read == nullptr);
+        source.contains("<|channel|>final") || (calls_ != nullptr && calls_->read == nullptr);
     style_.needs_descriptions = in_channels_;
     learn_reasoning_place();
   }
@@ -133,15 +131,15 @@ class Dialect {
       for (const bool as_text : {false, true}) {
         const std::string sample = render_sample({as_text, null_content, CallIds::nine_characters});
         const bool is_mangled =
-            has(sample, "{'key':'sample_value'}") || has(sample, "\\\"sample_value");
-        if (!has(sample, "sample_value") || is_mangled) continue;
+            sample.contains("{'key':'sample_value'}") || sample.contains("\\\"sample_value");
+        if (!sample.contains("sample_value") || is_mangled) continue;
         calls_ = format_of(sample);
         if (calls_ == nullptr) {  // the id may stand for the name
           calls_ = format_of(render_sample({as_text, null_content, CallIds::name_and_number}));
         }
         style_ = {as_text, null_content, calls_ != nullptr ? calls_->ids : CallIds::any};
-        omits_tools_ =
-            calls_ != nullptr && !calls_->after_arguments.empty() && !has(sample, "sample_purpose");
+        omits_tools_ = calls_ != nullptr && !calls_->after_arguments.empty() &&
+                       !sample.contains("sample_purpose");
         return;
       }
     }
@@ -153,7 +151,7 @@ class Dialect {
     if (in_channels_) {
       style_.reasoning = ReasoningPlace::thinking_field;
     } else if (reasoning_ != nullptr &&
-               has(render_sample(trial), fmt::format("{}sample_thought", reasoning_->open))) {
+               render_sample(trial).contains(fmt::format("{}sample_thought", reasoning_->open))) {
       style_ = trial;
     }
   }

@@ -2,6 +2,14 @@
 
 // Highway's vectors for the target being compiled, and the steps that the kernels share.
 
+#include <hwy/base.h>
+
+// From version 18 on, Highway 1.3 asks Clang for the CPU feature evex512, which 22 has dropped.
+#if HWY_COMPILER_CLANG >= 2200
+#undef HWY_COMPILER_CLANG
+#define HWY_COMPILER_CLANG 1700
+#endif
+
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 

@@ -86,7 +86,7 @@ std::string_view stripped(std::string_view text, Ends ends,
                           std::optional<std::string_view> characters) {
   const auto goes = [&](std::string_view character) {
     spend(8 + characters.value_or("").size());
-    return characters ? characters->find(character) != std::string::npos : is_space(character);
+    return characters ? characters->contains(character) : is_space(character);
   };
   while (ends != Ends::right && !text.empty() && goes(first_character(text))) {
     text.remove_prefix(first_character(text).size());
