@@ -88,7 +88,7 @@ struct ByteDot {
   static HWY_INLINE Ints begin(Ints total) { return total; }
   static HWY_INLINE Ints end(Ints run, Ints /*total*/) { return run; }
 
-  // Highway has this instruction only in a target that GCC 12 cannot compile.
+  // Highway has this instruction only in a target that the cross compiler, GCC 12, lacks.
   static HWY_INLINE Ints step(Ints run, Words quants, Ints input) {
     return Ints(
         vdotq_s32(run.raw, vreinterpretq_s8_u32(quants.raw), vreinterpretq_s8_s32(input.raw)));
