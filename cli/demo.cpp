@@ -82,8 +82,7 @@ Generation answer_through(Pipeline pipeline, const Request& request) {
   pipeline.scheduler().submit(request);
   while (const auto event = pipeline.next()) {
     if (const auto* row = std::get_if<LogitsRow>(&*event)) {
-      answer.prompt_logits.insert(answer.prompt_logits.end(), row->values.begin(),
-                                  row->values.end());
+      answer.prompt_logits.append_range(row->values);
     } else {
       answer.reply.push_back(*std::get<Generated>(*event).token);
     }

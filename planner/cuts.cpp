@@ -78,7 +78,7 @@ class Cutter {
     return (norm == nullptr || norm->dim(0) < block.find("attn_output")->dim(0)) &&
            std::ranges::all_of(block.tensors, [&](const auto& tensor) {
              const std::string_view stem = tensor.first.substr(0, tensor.first.find('.'));
-             return !stem.starts_with("attn_") || std::ranges::count(known, stem, &Target::stem);
+             return !stem.starts_with("attn_") || std::ranges::contains(known, stem, &Target::stem);
            });
   }
 

@@ -167,7 +167,7 @@ std::vector<Host> hosts_of(const Cluster& cluster, std::span<const NodeCaps> cap
   for (std::size_t i = 0; i < caps.size(); ++i) {
     if (cluster.nodes[i].role == NodeRole::draining) continue;
     const DeviceChoice choice = DeviceChoice::parse(cluster.nodes[i].device);
-    named_gpus[machine_of(i)].insert(choice.gpus.begin(), choice.gpus.end());
+    named_gpus[machine_of(i)].insert_range(choice.gpus);
   }
 
   std::vector<Host> hosts(caps.size());

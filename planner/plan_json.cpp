@@ -81,7 +81,7 @@ Json model_json(const ModelCost& model, const Workload& workload) {
 
 std::string plan_json(const ModelCost& model, const Workload& workload, const Plan& plan) {
   std::vector<std::string> notes = model.notes;
-  notes.insert(notes.end(), plan.notes.begin(), plan.notes.end());
+  notes.append_range(plan.notes);
   Json json{{"stages", stages_json(plan.stages)},
             {"standbys", Json::array()},
             {"unused", Json::array()},

@@ -82,7 +82,7 @@ void attach_prefill(Plan& plan, Plan prefill, const Links& links, const Workload
       static_cast<int>(std::clamp<double>(even, least_tokens_moved, most_tokens_unmoved)),
       fixed +
           prompt * (std::max(pooled, moving) + std::min(pooled, moving) / workload.prompt_steps())};
-  plan.notes.insert(plan.notes.end(), prefill.notes.begin(), prefill.notes.end());
+  plan.notes.append_range(prefill.notes);
 }
 
 }  // namespace baton

@@ -30,7 +30,7 @@ std::vector<std::byte> encode_frame(const Frame& frame, std::uint16_t version) {
   std::vector<std::byte> bytes;
   bytes.reserve(head.size() + frame.payload.size());
   bytes.assign_range(head);
-  bytes.insert(bytes.end(), frame.payload.begin(), frame.payload.end());
+  bytes.append_range(frame.payload);
   return bytes;
 }
 

@@ -67,7 +67,7 @@ ModelMap read_settings(const std::filesystem::path& folder) {
 }  // namespace
 
 void ImportOptions::validate() const {
-  if (!type || std::ranges::count(writable_types(), *type) != 0) return;
+  if (!type || std::ranges::contains(writable_types(), *type)) return;
   std::vector<std::string> names;
   for (const TensorType known : writable_types()) names.push_back(lower_case(known.name()));
   throw InputError("weights cannot be stored as {}; the types are: {}", type->name(),

@@ -179,7 +179,7 @@ std::string fingerprint(const fs::path& folder) {
   Digest digest;
   for (const std::string& name : names_in(folder)) {
     if (name.ends_with(".safetensors") || name == weights_index_name ||
-        std::ranges::count(checkpoint_settings_names, name) != 0) {
+        std::ranges::contains(checkpoint_settings_names, name)) {
       digest.add(fmt::format("{}/{}/{}/", name, file_size(folder / name),
                              last_write_time(folder / name).time_since_epoch().count()));
     }

@@ -97,8 +97,7 @@ void CacheExchange::fence(Feed& feed, Ticket move) {
 
 void CacheExchange::post(const CachePiece& piece, Ticket link) const try {
   Regions all;
-  for (const LayerCache& cache : piece.caches)
-    all.insert(all.end(), cache.regions.begin(), cache.regions.end());
+  for (const LayerCache& cache : piece.caches) all.append_range(cache.regions);
   DeviceCollectives* device = hooks_.device(link);
   if (!all.empty()) device->post(all, 1 - device->rank());
 } catch (const LinkError&) {

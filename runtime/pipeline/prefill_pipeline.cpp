@@ -25,7 +25,7 @@ void PrefillPipeline::start(const Plan& plan, const Chain& decoding) {
     }
   }
   awaited_ = links();
-  awaited_.insert(awaited_.end(), chain_.blocks.begin(), chain_.blocks.end());
+  awaited_.append_range(chain_.blocks);
 }
 
 void PrefillPipeline::stop() {

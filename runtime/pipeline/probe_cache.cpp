@@ -71,7 +71,7 @@ void ProbeCache::add_speeds(const std::string& node, const NodeCaps& measured) {
   if (is_new) kept.device_links = measured.device_links;
   for (const DeviceCaps& device : measured.devices) {
     DeviceCaps& known = device_named(kept, device.name);
-    known.kernel_times.insert(device.kernel_times.begin(), device.kernel_times.end());
+    known.kernel_times.insert_range(device.kernel_times);
     known.was_busy |= device.was_busy;
     if (known.gflops > 0) continue;
     known.gflops = device.gflops;

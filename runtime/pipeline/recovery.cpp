@@ -326,7 +326,7 @@ void Recovery::tend_spares() {
     }
   }
   std::set<Ticket> wanted = standbys_.tend(plan_, chain_, staying);
-  wanted.insert(chain_.blocks.begin(), chain_.blocks.end());
+  wanted.insert_range(chain_.blocks);
   for (const auto& links : {chain_.links(), prefill_.links()}) wanted.insert_range(links);
   for (const Stage& stage : plan_.prefill.stages)
     wanted.insert(assignments_.find_block(plan_, stage));

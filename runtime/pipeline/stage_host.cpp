@@ -221,9 +221,7 @@ void StageHost::obey(const StandBy& order) {
   if (route_ && route_->block == order.block) route_.reset();
 }
 
-void StageHost::obey(const Skip& order) {
-  skipped_steps_.insert(order.steps.begin(), order.steps.end());
-}
+void StageHost::obey(const Skip& order) { skipped_steps_.insert_range(order.steps); }
 
 void StageHost::obey(const RollCall& order) { report(Done{order.ticket}); }
 

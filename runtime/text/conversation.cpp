@@ -331,7 +331,7 @@ Value Conversation::value_of(Message message) const {
     content = Value::list({part("thinking", *message.reasoning), part("text", message.content)});
   }
   fields.push_back(entry("content", std::move(content)));
-  fields.insert(fields.end(), message.other_fields.begin(), message.other_fields.end());
+  fields.append_range(message.other_fields);
   return Value::dict(std::move(fields));
 }
 

@@ -103,7 +103,7 @@ std::span<const SplitRules> all_split_rules() {
 
 const SplitRules& split_rules_named(std::string_view name) {
   for (const SplitRules& rules : all_split_rules()) {
-    if (std::ranges::count(rules.names, name) != 0) return rules;
+    if (std::ranges::contains(rules.names, name)) return rules;
   }
   throw InputError("the model's pre-tokenizer '{}' (tokenizer.ggml.pre) is not supported", name);
 }

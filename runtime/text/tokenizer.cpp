@@ -48,7 +48,7 @@ std::vector<std::int64_t> ending_tokens(const Metadata& metadata, const Vocabula
   for (const std::string_view role : {"eos", "eot", "eom"}) {
     if (const auto token = token_for(role, metadata, vocabulary)) endings.push_back(*token);
   }
-  endings.insert(endings.end(), vocabulary.usual_endings.begin(), vocabulary.usual_endings.end());
+  endings.append_range(vocabulary.usual_endings);
   // A reply in channels is several messages, and this only divides them.
   const auto message_end = vocabulary.texts.find("<|end|>");
   if (message_end && vocabulary.texts.find("<|return|>")) std::erase(endings, *message_end);
@@ -143,7 +143,7 @@ std::string Tokenizer::spelling_of(std::string_view role, const Metadata& metada
 }
 
 bool Tokenizer::ends_generation(Token token) const {
-  return std::ranges::count(state_->endings, token) != 0;
+  return std::ranges::contains(state_->endings, token);
 }
 
 std::size_t Tokenizer::size() const { return state_->vocabulary.kinds.size(); }

@@ -65,8 +65,7 @@ inline std::vector<float> prompt_logits(Pipeline& pipeline, std::vector<Token> p
       {.prompt = std::move(prompt), .max_tokens = 0, .wants_prompt_logits = true});
   std::vector<float> all;
   while (const auto event = pipeline.next()) {
-    if (const auto* row = std::get_if<LogitsRow>(&*event))
-      all.insert(all.end(), row->values.begin(), row->values.end());
+    if (const auto* row = std::get_if<LogitsRow>(&*event)) all.append_range(row->values);
   }
   return all;
 }

@@ -45,7 +45,7 @@ TEST_CASE("1, 2, 3 and 5 ranks give the same logits and the same sampled reply")
     auto& [logits, reply] = answers.emplace_back();
     while (const auto event = pipeline.next()) {
       if (const auto* row = std::get_if<LogitsRow>(&*event)) {
-        logits.insert(logits.end(), row->values.begin(), row->values.end());
+        logits.append_range(row->values);
       } else {
         reply.push_back(*std::get<Generated>(*event).token);
       }

@@ -38,8 +38,7 @@ void ExpertCache::add_layer(int layer, std::vector<const TensorInfo*> tensors,
 
 void ExpertCache::load(Bytes budget, const std::stop_token& stop, const Progress& progress) {
   TensorDemand all{.pager = lifetime_, .stop = stop, .progress = progress};
-  for (const auto& [number, layer] : layers_)
-    all.tensors.insert(all.tensors.end(), layer.tensors.begin(), layer.tensors.end());
+  for (const auto& [number, layer] : layers_) all.tensors.append_range(layer.tensors);
   source_.require(all);
   for (const InputFile& file : source_.files()) files_.emplace_back(file.reopened());
   queue_.emplace(most_passing * most_matrices);

@@ -55,7 +55,7 @@ bool is_sequence(const Value& value) { return value.is<String>() || value.is<Lis
 Value joined(const Value& left, const Value& right) {
   if (const auto* list = left.get_if<List>()) {
     Items items = list->items;
-    items.insert(items.end(), right.items().begin(), right.items().end());
+    items.append_range(right.items());
     return Value::list(std::move(items), list->is_tuple);
   }
   if (!right.is<String>()) right.refuse("a string to add to a string");
